@@ -1,0 +1,1 @@
+"""The method: reading attention, the losses, fine-tuning and visual support."""

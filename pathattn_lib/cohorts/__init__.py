@@ -1,0 +1,1 @@
+"""Cases on disk: cohorts, the practice cohort and downloads."""

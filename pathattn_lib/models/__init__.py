@@ -1,0 +1,1 @@
+"""The report generators, and how their image tokens relate to patches."""

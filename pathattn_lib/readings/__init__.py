@@ -1,0 +1,1 @@
+"""What a reader did: viewer logs, speech, scanpaths and saliency."""

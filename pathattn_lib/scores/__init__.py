@@ -1,0 +1,1 @@
+"""How good a result is: text, findings, maps and intervals."""

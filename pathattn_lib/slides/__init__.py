@@ -1,0 +1,1 @@
+"""Pixels and where they are: slides, tissue, patches, bags, heatmaps and masks."""

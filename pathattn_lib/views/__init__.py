@@ -1,0 +1,1 @@
+"""Figures, and the slide viewer with what is built on it."""
