@@ -65,7 +65,7 @@ def read_table(
     >>> read_table("reports.xlsx", {"slide_id": ("slide",), "report": ()}, required=["report"])
     """
     path = Path(path)
-    columns = {name: () for name in required} | dict(columns or {})
+    columns = dict.fromkeys(required, ()) | dict(columns or {})
     known = {_plain(name) for key, others in columns.items() for name in (key, *others)}
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         rows = _sheet_rows(path, known)

@@ -1,0 +1,156 @@
+"""One slide of a cohort, with its report and readings. Files are read only when asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+from pathattn_lib.errors import InputError
+from pathattn_lib.readings.load import load_readings
+from pathattn_lib.readings.reading import Reading
+from pathattn_lib.readings.saliency import saliency
+from pathattn_lib.readings.scanpath import Scanpath, scanpath
+from pathattn_lib.slides.bag_files import load_bag
+from pathattn_lib.slides.heatmap import Heatmap
+from pathattn_lib.slides.masks import Mask, load_mask
+from pathattn_lib.slides.slide import Slide, open_slide
+from pathattn_lib.storage import fingerprint
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a reading is kept: a row of readings.csv, or a recording, which has no row."""
+
+    log: Path
+    row: int | None = None
+    reader: str = ""
+    expertise: str = ""
+    log_slide: str = ""
+    transcript: Path | None = None
+    offset_s: float = 0.0
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What placing a reading needs of a slide whose file is absent."""
+
+    name: str
+    size: tuple[int, int]
+    mpp: float
+    offset: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A row of cases.csv.
+
+    >>> case = cohort.split("train")[0]
+    >>> case.report, case.slide(), case.saliency("gleason")
+    """
+
+    slide_id: str
+    patient: str
+    split: str
+    report: str = field(repr=False)
+    question: str | None = field(repr=False)
+    extra: dict[str, str] = field(repr=False)
+    row: int = field(repr=False)
+    slide_path: Path | None = field(repr=False)
+    mask_path: Path | None = field(repr=False)
+    features_path: Path | None = field(repr=False)
+    mpp: float | None = field(repr=False)
+    patch_px: int | None = field(repr=False)
+    size: tuple[int, int] | None = field(repr=False)
+    encoding: tuple[str, float, int] = field(repr=False)
+    sources: Callable[[], list[Source]] = field(repr=False)
+    _scanpaths: dict[bool, tuple[str, list[Scanpath]]] = field(default_factory=dict, repr=False)
+
+    def slide(self) -> Slide:
+        if self.slide_path is None:
+            raise InputError(
+                f"Case '{self.slide_id}' has no slide file. Name one in cases.csv, row {self.row}."
+            )
+        return open_slide(self.slide_path, mpp=self.mpp)
+
+    def mask(self) -> Mask | None:
+        if self.mask_path is None or not self.has_frame:
+            return None
+        return load_mask(self.mask_path, self._frame())
+
+    @property
+    def has_frame(self) -> bool:
+        """Whether the slide's size and scale are known, as readings and masks need."""
+        return self.slide_path is not None or self._outline is not None
+
+    @property
+    def has_readings(self) -> bool:
+        return bool(self.sources()) and self.has_frame
+
+    def readings(self) -> list[Reading]:
+        if not self.has_readings:
+            return []
+        return [reading for source in self.sources() for reading in self.read(source)]
+
+    def read(self, source: Source) -> list[Reading]:
+        """The readings of this slide in one log; what readings.csv says of them wins."""
+        found = load_readings(
+            source.log, self._frame(), transcript=source.transcript, offset_s=source.offset_s
+        )
+        return [
+            replace(
+                reading,
+                slide=self.slide_id,
+                reader=source.reader or reading.reader,
+                expertise=source.expertise or reading.expertise,
+                simulated=source.simulated or reading.simulated,
+            )
+            for reading in found
+        ]
+
+    def scanpaths(self, labelled: bool = True) -> list[Scanpath]:
+        """One for each reading. They are small and slow to make, so they are kept."""
+        version = self.fingerprint
+        if self._scanpaths.get(labelled, ("",))[0] != version:
+            paths = [scanpath(reading, labelled=labelled) for reading in self.readings()]
+            self._scanpaths[labelled] = version, paths
+        return list(self._scanpaths[labelled][1])
+
+    def saliency(self, finding: str | None = None) -> Heatmap | None:
+        """The readers' merged map, or None without readings."""
+        if not self.has_readings:
+            return None
+        return saliency(self.scanpaths(), self._frame(), finding)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the case's row, its encoder or any of its files, and not when moved."""
+        return fingerprint(
+            [self.slide_id, self.patient, self.report, self.question],
+            [self.mpp, self.patch_px, self.size, self.encoding],
+            [_stamp(path) for path in (self.slide_path, self.mask_path, self.features_path)],
+            [
+                (_stamp(s.log), _stamp(s.transcript), s.offset_s, s.reader, s.log_slide)
+                for s in self.sources()
+            ],
+        )
+
+    def _frame(self) -> Slide:
+        return self.slide() if self.slide_path else cast(Slide, self._outline)
+
+    @cached_property
+    def _outline(self) -> Outline | None:
+        if self.mpp is None:
+            return None
+        size = self.size
+        if size is None and self.features_path is not None:
+            size = load_bag(self.features_path, patch_px=self.patch_px).slide_size
+        return Outline(self.slide_id, size, self.mpp) if size else None
+
+
+def _stamp(path: Path | None) -> tuple[str, int, int] | None:
+    if path is None or not path.exists():
+        return None
+    status = path.stat()
+    return path.name, status.st_size, status.st_mtime_ns
