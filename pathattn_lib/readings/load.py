@@ -12,7 +12,7 @@ import numpy as np
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.exports import read_camicroscope, read_pat
 from pathattn_lib.readings.reading import MAX_DWELL_S, Reading
-from pathattn_lib.readings.recording import FORMAT, SUFFIX, read_recording
+from pathattn_lib.readings.recording import FORMAT, SUFFIX, read_header, read_recording
 from pathattn_lib.readings.sources import MAX_LOG_MB, Log, check_file, reading_as
 from pathattn_lib.readings.speech import add_speech
 from pathattn_lib.readings.tables import read_log_table, refuse_fused_rows
@@ -70,24 +70,58 @@ def load_readings(
     >>> load_readings("log.json", {"5f1a": first_slide, "5f1b": second_slide})
     """
     path = Path(path)
-    check_file(path, MAX_LOG_MB)
-    with path.open("rb") as file:
-        start = file.read(1 << 16)
-    head = start.decode(json.detect_encoding(start), errors="replace").lstrip()
-    if path.name.lower().endswith(SUFFIX) or f'"{FORMAT}"' in head:
+    head = _head(path)
+    if _is_recording(path, head):
         found = [read_recording(path)]
-        if isinstance(slide, Slide):
-            _check_fit(found[0], slide, path)
+        if slide is not None:
+            _check_fit(
+                found[0], _match([found[0].slide], slide, slide_id, path)[found[0].slide], path
+            )
     elif slide is None:
         raise InputError(f"{path} is not a pathattn recording, so it needs its slide: pass slide=.")
     else:
         logs = _read_logs(path, head, columns or {})
-        chosen = _of_slides(logs, slide, slide_id, path)
+        slides = _match([log.slide_id for log in logs], slide, slide_id, path)
+        chosen = [(log, slides[log.slide_id]) for log in logs if log.slide_id in slides]
         if reader and len({log.reader for log in logs}) > 1:
             chosen = _of_reader(chosen, reader, path)
         found = [_place(log, on, path) for log, on in chosen]
-    named = {key: value for key, value in (("reader", reader), ("expertise", expertise)) if value}
-    return [replace(reading, **named) for reading in found] if named else found  # type: ignore[arg-type]
+    if not reader and not expertise:
+        return found
+    return [
+        replace(each, reader=str(reader) or each.reader, expertise=expertise or each.expertise)
+        for each in found
+    ]
+
+
+def logged_slides(path: str | Path) -> dict[str, list[str]]:
+    """The slides that a log names, each with its readers. A name that it leaves out is empty.
+
+    >>> logged_slides("log.json")
+    {'5f1a': ['ada', 'ben'], '5f1b': ['ada']}
+    """
+    path = Path(path)
+    head = _head(path)
+    if _is_recording(path, head):
+        header = read_header(path)
+        return {header.slide: [header.reader]}
+    readers: dict[str, list[str]] = {}
+    for slide_id, reader in dict.fromkeys(
+        (log.slide_id, log.reader) for log in _read_logs(path, head, {})
+    ):
+        readers.setdefault(slide_id, []).append(reader)
+    return readers
+
+
+def _head(path: Path) -> str:
+    check_file(path, MAX_LOG_MB)
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return start.decode(json.detect_encoding(start), errors="replace").lstrip()
+
+
+def _is_recording(path: Path, head: str) -> bool:
+    return path.name.lower().endswith(SUFFIX) or f'"{FORMAT}"' in head
 
 
 def _read_logs(path: Path, head: str, columns: Mapping[str, str]) -> list[Log]:
@@ -99,46 +133,48 @@ def _read_logs(path: Path, head: str, columns: Mapping[str, str]) -> list[Log]:
     return read(path.resolve(), '"M"' in head, (stat.st_mtime_ns, stat.st_size))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _read_export(path: Path, is_pat: bool, stamp: tuple[int, int]) -> list[Log]:
     """Remembered by `stamp`, because a cohort asks one large export for slide after slide."""
     return read_pat(path) if is_pat else read_camicroscope(path)
 
 
-def _of_slides(
-    logs: list[Log],
+def _match(
+    logged: list[str],
     slides: Slide | Sequence[Slide] | Mapping[str, Slide],
     slide_id: str | None,
     path: Path,
-) -> list[tuple[Log, Slide]]:
-    ids = dict.fromkeys(log.slide_id for log in logs)
+) -> dict[str, Slide]:
+    """The slide for each id in the log that is wanted."""
+    ids = dict.fromkeys(logged)
     if not ids:
         raise InputError(f"{path} holds no viewports. Export it again.")
+    asked = "these slides"
     if isinstance(slides, Mapping):
-        wanted = {str(key): slide for key, slide in slides.items()}
-    elif not isinstance(slides, Slide):
-        wanted = {key: slide for slide in slides for key in ids if _names(key, slide)}
+        wanted = {str(key): slide for key, slide in slides.items() if str(key) in ids}
+    elif isinstance(slides, Sequence):
+        named = {_stem(slide.name): slide for slide in slides}
+        wanted = {key: named[_stem(key)] for key in ids if _stem(key) in named}
     elif slide_id is not None and str(slide_id) in ids:
         wanted = {str(slide_id): slides}
     else:
-        wanted = {key: slides for key in ids if _names(key, slides)}
+        asked = f"the slide {slide_id or slides.name!r}"
+        wanted = {key: slides for key in ids if _stem(key) == _stem(slides.name)}
         barcodes = all(name.startswith("TCGA-") for name in (slides.name, *ids))
-        if not wanted and len(ids) == 1 and not barcodes:
+        if len(ids) == 1 and not barcodes:  # a database id, or a name from before a renaming
             wanted = dict.fromkeys(ids, slides)
-    if chosen := [(log, wanted[log.slide_id]) for log in logs if log.slide_id in wanted]:
-        return chosen
-    name = f"the slide {slide_id or slides.name!r}" if isinstance(slides, Slide) else "these slides"
-    raise InputError(
-        f"{path} has no reading of {name}. Its slides are {_listed(ids)}. Say which is which with "
-        "slide_id=, or give load_readings a dictionary from those ids to slides."
-    )
+    if not wanted:
+        raise InputError(
+            f"{path} has no reading of {asked}. Its slides are {_listed(ids)}. Say which is which "
+            "with slide_id=, or give load_readings a dictionary from those ids to slides."
+        )
+    return wanted
 
 
-def _names(slide_id: str, slide: Slide) -> bool:
-    """Whether an id is this slide's name or file name, or the barcode that starts its name."""
-    name = slide.name.casefold()
-    barcode = name.split(".")[0] if name.startswith("tcga-") else name
-    return slide_id.casefold() in (name, barcode, Path(slide.path).name.casefold())
+def _stem(name: str) -> str:
+    """A slide's name without a file ending, or without the UUID that follows a TCGA barcode."""
+    name = name.casefold()
+    return name.split(".")[0] if name.startswith("tcga-") else re.sub(r"\.[a-z]{3,7}$", "", name)
 
 
 def _of_reader(chosen: list[tuple[Log, Slide]], reader: str, path: Path) -> list[tuple[Log, Slide]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.reading import COLUMNS, Mark, Reading, Utterance
-from pathattn_lib.readings.sources import json_text, reading_as
+from pathattn_lib.readings.sources import MAX_LOG_MB, check_file, json_text, reading_as
 from pathattn_lib.storage import atomic, check_version
 
 SUFFIX = ".reading.json"
@@ -17,14 +17,14 @@ FORMAT = "pathattn-reading"
 VERSION = 1
 
 
-class _Header(msgspec.Struct):
+class Header(msgspec.Struct):
     format: str
     version: object
-
-
-class _Recording(_Header, kw_only=True, forbid_unknown_fields=True):
     slide: str = ""
     reader: str = ""
+
+
+class _Recording(Header, kw_only=True, forbid_unknown_fields=True):
     expertise: str = ""
     simulated: bool = False
     timed: bool = True
@@ -62,12 +62,20 @@ def save_reading(reading: Reading, path: str | Path, overwrite: bool = False) ->
     return path
 
 
+def read_header(path: Path) -> Header:
+    """Whose recording this is, and of which slide, without building its viewports."""
+    check_file(path, MAX_LOG_MB)
+    with reading_as(path, "a pathattn recording"):
+        header = msgspec.json.decode(json_text(path), type=Header)
+    check_version(path, header.version, VERSION)
+    return header
+
+
 def read_recording(path: Path) -> Reading:
     """The reading in one of our own files."""
+    read_header(path)
     with reading_as(path, "a pathattn recording"):
-        text = json_text(path)
-        check_version(path, msgspec.json.decode(text, type=_Header).version, VERSION)
-        stored = msgspec.json.decode(text, type=_Recording)
+        stored = msgspec.json.decode(json_text(path), type=_Recording)
         if len({len(values) for values in stored.viewports.values()}) > 1:
             raise InputError("Its viewport columns differ in length. Copy the file again.")
         if stored.audio and Path(stored.audio).name != stored.audio:
