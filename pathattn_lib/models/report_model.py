@@ -1,6 +1,5 @@
 """What the one training loop, generator and evaluator need from a report generator."""
 
-import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from torch import Tensor, nn
 from pathattn_lib import storage
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.token_map import TokenMap
-from pathattn_lib.models.weights import plain_weights
+from pathattn_lib.models.weights import merge_adapters, weights_digest
 from pathattn_lib.slides.bag import Bag
 
 FORMAT_VERSION = 1
@@ -125,14 +124,16 @@ class ReportModel(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """A digest that changes with any setting, the tokenizer, or any bit of any weight."""
-        digest = hashlib.sha256()
-        for name, weight in plain_weights(self):
-            digest.update(name.encode())
-            digest.update(weight.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-        return storage.fingerprint(asdict(self.settings), self._description(), digest.hexdigest())
+        return storage.fingerprint(asdict(self.settings), self._description(), weights_digest(self))
+
+    def merge_adapters(self) -> Self:
+        """Fold peft's adapters, if there are any, into the weights, and take them out."""
+        merge_adapters(self)
+        vars(self).pop("peft_config", None)
+        return self
 
     def save(self, folder: str | Path) -> Path:
-        """Write a new folder that `load_model` reads with no other file. Adapters are merged."""
+        """Write a new folder for `load_model`. Adapters are merged into the saved weights."""
         folder = Path(folder)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()

@@ -71,8 +71,8 @@ class TokenMap:
         return Heatmap.from_patches(coords, patch_px, values, rect).smoothed(patch_px).normalised()
 
     def _squares(self) -> tuple[np.ndarray, int]:
-        assert self.bag.coords is not None and self.bag.patch_px is not None
-        return self.bag.coords, self.bag.patch_px
+        assert self.bag.patch_px is not None
+        return self.bag.require_coords(), self.bag.patch_px
 
     def _vector(self, attention: ArrayLike) -> np.ndarray:
         if hasattr(attention, "detach"):  # a tensor, perhaps on a GPU or in a graph

@@ -1,5 +1,6 @@
 """Reading weight files, and seeing a model's weights as they act once adapters are folded in."""
 
+import hashlib
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,12 +55,36 @@ def plain_weights(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, Te
             state[f"{prefix}weight"] = (weight + change).to(weight.dtype)
         yield from state.items()
     elif hasattr(module, "original_module"):  # one of peft's modules_to_save
-        wrapper: Any = module
-        copies = [wrapper.modules_to_save[name] for name in wrapper.active_adapters]
-        in_use = wrapper.original_module if wrapper.disable_adapters or not copies else copies[0]
-        yield from plain_weights(in_use, prefix)
+        yield from plain_weights(_copy_in_use(module), prefix)
     else:
         own = (name for name in module.state_dict() if "." not in name)
         yield from ((prefix + name, getattr(module, name).detach()) for name in own)
         for name, child in module.named_children():
             yield from plain_weights(child, f"{prefix}{name}.")
+
+
+def merge_adapters(module: nn.Module) -> None:
+    """Replace peft's layers under `module` by plain ones that compute the same."""
+    child: Any
+    for name, child in module.named_children():
+        if hasattr(child, "lora_A"):
+            child.get_base_layer().load_state_dict(dict(plain_weights(child)))
+            setattr(module, name, child.get_base_layer())
+        elif hasattr(child, "original_module"):
+            setattr(module, name, _copy_in_use(child))
+        else:
+            merge_adapters(child)
+
+
+def weights_digest(module: nn.Module) -> str:
+    """Changes with any bit of `plain_weights`."""
+    digest = hashlib.sha256()
+    for name, weight in plain_weights(module):
+        digest.update(name.encode())
+        digest.update(weight.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _copy_in_use(wrapper: Any) -> nn.Module:
+    copies = [wrapper.modules_to_save[name] for name in wrapper.active_adapters]
+    return wrapper.original_module if wrapper.disable_adapters or not copies else copies[0]

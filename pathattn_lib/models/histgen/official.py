@@ -12,7 +12,7 @@ from torch import Tensor
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.weights import read_weights
 from pathattn_lib.slides.bag import Bag
-from pathattn_lib.slides.patches import hilbert_order
+from pathattn_lib.slides.hilbert import hilbert_order
 
 # Applied in turn to each official key. Aliases and unused keys end as names that we lack.
 _RENAMES = (

@@ -9,6 +9,8 @@ The files decide the layout, not the folder's name:
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +24,7 @@ from pathattn_lib.models.weights import read_weights
 from pathattn_lib.pretrained import load_pretrained
 
 OFFICIAL_BASE = "liuhaotian/llava-v1.5-7b"
+LARGE_WEIGHTS = 2e9  # past this a model loads in bfloat16, and is not copied when saved unchanged
 _PROJECTOR_KEYS = {"0.weight", "0.bias", "2.weight", "2.bias"}
 
 
@@ -57,25 +60,15 @@ def load_language_model(
     name: str | Path, layers: int | None = None, dtype: Any = None
 ) -> tuple[Any, Any]:
     """The model, cut to its first `layers`, and its tokenizer. LLaVA's weights load as a Llama."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer, logging
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     config = _config(name, layers)
-    if dtype is None:  # 7 billion float32 weights would take 27 GB
-        large = 12 * config.num_hidden_layers * config.hidden_size**2 > 2e9
-        dtype = torch.bfloat16 if large else torch.float32
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()  # weights are left out on purpose; missing ones are caught below
-    if Path(name).is_dir() and bars:
-        logging.disable_progress_bar()
-    try:
+    dtype = dtype or (torch.bfloat16 if is_large(config) else torch.float32)
+    with quietly(config):  # weights are left out on purpose; missing ones are caught below
         model, outcome = load_pretrained(
             AutoModelForCausalLM, name, config=config, dtype=dtype, output_loading_info=True
         )
         tokenizer = load_pretrained(AutoTokenizer, name, config=config)
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
     if missing := sorted(outcome["missing_keys"]):
         raise InputError(
             f"{name} has no weights for {missing[0]} ({len(missing)} missing in all). "
@@ -84,6 +77,28 @@ def load_language_model(
     if tokenizer.eos_token_id is None or len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer. Copy its base model's tokenizer files into it.")
     return model, tokenizer
+
+
+def is_large(config: Any) -> bool:
+    return 12 * config.num_hidden_layers * config.hidden_size**2 > LARGE_WEIGHTS
+
+
+@contextmanager
+def quietly(config: Any) -> Iterator[None]:
+    """No report from Transformers on the weights, and a progress bar only for a large model."""
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    hide_bars = logging.is_progress_bar_enabled() and not is_large(config)
+    logging.set_verbosity_error()
+    if hide_bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if hide_bars:
+            logging.enable_progress_bar()
 
 
 def _config(name: str | Path, layers: int | None) -> Any:

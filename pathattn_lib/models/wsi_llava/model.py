@@ -1,6 +1,7 @@
 """WSI-LLaVA (Liang et al., 2024): pooled slide tokens in the prompt of a causal language model."""
 
 import inspect
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,14 +26,20 @@ from pathattn_lib.models.report_model import (
 )
 from pathattn_lib.models.search import search
 from pathattn_lib.models.token_map import TokenMap
-from pathattn_lib.models.weights import plain_weights, read_weights
-from pathattn_lib.models.wsi_llava.checkpoints import load_checkpoint, load_language_model
+from pathattn_lib.models.weights import plain_weights, read_weights, weights_digest
+from pathattn_lib.models.wsi_llava.checkpoints import (
+    is_large,
+    load_checkpoint,
+    load_language_model,
+    quietly,
+)
 from pathattn_lib.models.wsi_llava.prompt import IMAGE_ID, Prompter
 from pathattn_lib.slides.bag import Bag
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PUBLISHED_TOKENS = 576
 _LANGUAGE_FOLDER = "language_model"
+_SOURCE = "language_model.json"  # in its place, for a large model that is unchanged
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,7 @@ class WsiLlava(ReportModel):
         super().__init__(settings)
         self.language_model: Any = language_model
         self.tokenizer = tokenizer
+        self._source: dict[str, Any] = {}  # where a large language model came from
         self.prompter = Prompter(tokenizer, settings.vicuna)
         width = language_model.get_input_embeddings().embedding_dim
         self.projector = nn.Sequential(
@@ -108,13 +116,31 @@ class WsiLlava(ReportModel):
         model = cls(found.language_model, found.tokenizer, settings)
         if found.projector is not None:
             model.projector.load_state_dict(found.projector)
+        if is_large(found.language_model.config):
+            name, base = (
+                str(Path(place).resolve()) if place and Path(place).is_dir() else place
+                for place in (name_or_folder, base)
+            )
+            digest = weights_digest(found.language_model)
+            model._source = {"name": name, "base": base, "layers": layers, "digest": digest}
         return model.eval()
 
     @classmethod
     def restore(cls, folder: Path, description: dict[str, Any]) -> Self:
         stored = description["settings"]
         settings = WsiLlavaSettings(**stored | {"answer_ids": tuple(stored["answer_ids"])})
-        model = cls(*load_language_model(folder / _LANGUAGE_FOLDER, dtype="auto"), settings)
+        if (folder / _SOURCE).exists():
+            source = json.loads((folder / _SOURCE).read_bytes())
+            found = load_checkpoint(source["name"], source["base"], source["layers"])
+            if weights_digest(found.language_model) != source["digest"]:
+                raise InputError(
+                    f"{folder} uses the language model {source['name']}, which has changed since. "
+                    f"Put the earlier one back, or name its new place in {_SOURCE}."
+                )
+            model = cls(found.language_model, found.tokenizer, settings)
+            model._source = source
+        else:
+            model = cls(*load_language_model(folder / _LANGUAGE_FOLDER, dtype="auto"), settings)
         model.load_state_dict(read_weights(folder / WEIGHTS), strict=False)
         return model
 
@@ -264,8 +290,12 @@ class WsiLlava(ReportModel):
         return {"language": storage.fingerprint(config, words, self.tokenizer.chat_template)}
 
     def _save_weights(self, folder: Path) -> None:
-        language = dict(plain_weights(self.language_model))
-        self.language_model.save_pretrained(folder / _LANGUAGE_FOLDER, state_dict=language)
-        self.tokenizer.save_pretrained(folder / _LANGUAGE_FOLDER)
+        if self._source and self._source["digest"] == weights_digest(self.language_model):
+            (folder / _SOURCE).write_text(json.dumps(self._source, indent=1), encoding="utf-8")
+        else:
+            language = dict(plain_weights(self.language_model))
+            with quietly(self.language_model.config):
+                self.language_model.save_pretrained(folder / _LANGUAGE_FOLDER, state_dict=language)
+            self.tokenizer.save_pretrained(folder / _LANGUAGE_FOLDER)
         own = dict(plain_weights(self.projector, "projector."))
         save_file(own | dict(self.named_buffers(recurse=False)), folder / WEIGHTS)
