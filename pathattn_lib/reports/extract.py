@@ -1,0 +1,141 @@
+"""The findings of a written report, by offline rules that return their evidence."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from pathattn_lib.errors import InputError
+from pathattn_lib.reports import vocabulary as v
+from pathattn_lib.reports.findings import Findings
+from pathattn_lib.reports.gleason import Score, implied_scores, written_scores
+from pathattn_lib.reports.margins import margin_statements
+from pathattn_lib.reports.sections import Sections, Standing
+from pathattn_lib.reports.statements import (
+    ABSENT,
+    DOUBTED,
+    PRESENT,
+    Statement,
+    clause_after,
+    clause_before,
+    lead_in,
+    statements,
+)
+from pathattn_lib.reports.words import Words
+
+Located = TypeVar("Located", Score, Statement)
+
+_WHOLE_CASE = v.phrases("overall|composite|global|dominant|index|main|largest (?:nodule|focus)")
+_PART_OF_CASE = v.phrases(
+    r"(?<!negative )margins?|contact|tertiary|metasta\w+",
+    r"(?:second|secondary|third|other|smaller|additional|separate|minor|non dominant) "
+    r"(?:\w+ ){0,2}(?:nodules?|focus|foci|tumor)",
+)
+_NODAL = v.phrases(r"nodes?|nodal|metasta\w+|extranodal")
+_PROSTATIC = v.phrases(r"prostate|prostatectomy|gleason|seminal|perineural|margins?|lobes?")
+_NOT_EXTENSION = v.phrases(
+    r"extraprostatic (?:portions?|space|parts?|segments?|seminal|lymphatics|urethra)",
+    r"periprostatic (?:lymph|nodes?)|extension or microscopic",
+)
+_STAGE = v.phrases(r"(?:y?p ?t|(?:stage|tnm|ptnm) (?:\W ){0,3}t) (?:(?P<no>2)|3 a\w*|4)")
+_RESIDUAL = v.phrases(
+    r"(?:[lvnm] ?[01ox]|pn [01]|residual tumor|status) (?:\W ){0,2}r ?(?:(?P<no>[0o])|1)"
+)
+
+
+def extract_findings(text: str) -> Findings:
+    """Gleason patterns and the four other findings of a prostate report, with their evidence.
+
+    A finding is True, False, or None where the report does not state it or only suspects it.
+
+    >>> found = extract_findings("Gleason score 3+4=7. Perineural invasion: not identified.")
+    >>> found.gleason, found.perineural_invasion, found.positive_margin
+    ((3, 4), False, None)
+    """
+    if not isinstance(text, str):
+        raise InputError(f"A report is a string, not a {type(text).__name__}. Pass its text.")
+    words = Words(text)
+    plain, sections = words.text, Sections(words.text)
+    stated = {
+        finding: _decide(statements(plain, v.TERMS[finding]), sections)
+        for finding in ("perineural_invasion", "intraductal_carcinoma")
+    } | {
+        "extraprostatic_extension": _decide(_extension(plain), sections, _codes(plain, _STAGE)),
+        "positive_margin": _margin(plain, sections),
+    }
+    score = _gleason(plain, sections)
+    return Findings(
+        gleason=score.patterns if score else None,
+        **{finding: said.verdict == PRESENT for finding, said in stated.items() if said},
+        evidence={
+            finding: words.span(said.start, said.end)
+            for finding, said in {"gleason": score, **stated}.items()
+            if said
+        },
+    )
+
+
+def _weightiest(found: Iterable[Located], sections: Sections) -> list[Located]:
+    ranked = [(sections.standing(each.start, each.end), each) for each in found]
+    best = max([Standing.BACKGROUND, *(standing for standing, _ in ranked)])
+    return [each for standing, each in ranked if standing == best]
+
+
+def _decide(
+    found: Iterable[Statement], sections: Sections, codes: Iterable[Statement] = ()
+) -> Statement | None:
+    """Present anywhere is present. A stage code speaks where the words are silent or disagree."""
+    said = _weightiest((each for each in found if each.verdict != DOUBTED), sections)
+    coded = _weightiest(codes, sections)
+    if len({each.verdict for each in coded}) == 1:
+        agreeing = [each for each in said if each.verdict == coded[0].verdict]
+        said = agreeing or said or coded
+    return max(said, key=lambda each: each.verdict, default=None)
+
+
+def _codes(text: str, pattern: re.Pattern[str]) -> Iterator[Statement]:
+    for match in pattern.finditer(text):
+        yield Statement(ABSENT if match["no"] else PRESENT, *match.span())
+
+
+def _extension(text: str) -> Iterator[Statement]:
+    for said in statements(text, v.TERMS["extraprostatic_extension"]):
+        if not (_NOT_EXTENSION.search(text, said.start, said.end + 20) or _of_a_node(text, said)):
+            yield said
+    for match in v.CONFINED.finditer(text):
+        lead = lead_in(text, *match.span())
+        if lead and lead.verdict != DOUBTED:
+            denied = (
+                text.startswith(("not ", "no longer "), lead.start) and lead.end - lead.start < 45
+            )
+            denied = denied or clause_after(text, match.end()).startswith(" : no")
+            yield Statement(
+                PRESENT if denied else ABSENT, lead.start if denied else match.start(), lead.end
+            )
+
+
+def _of_a_node(text: str, said: Statement) -> bool:
+    """Extracapsular extension that follows talk of lymph nodes is through a node's capsule."""
+    if "extracapsular" not in text[said.start : said.end]:
+        return False
+    since_prostate = _PROSTATIC.split(text[max(said.start - 150, 0) : said.end])[-1]
+    return bool(
+        _NODAL.search(since_prostate + _PROSTATIC.split(clause_after(text, said.end)[:40])[0])
+    )
+
+
+def _margin(text: str, sections: Sections) -> Statement | None:
+    return _decide(margin_statements(text), sections, _codes(text, _RESIDUAL))
+
+
+def _gleason(text: str, sections: Sections) -> Score | None:
+    """The score of the whole case or its dominant nodule; among equals, the highest."""
+    scores = _weightiest(written_scores(text), sections) or _weightiest(
+        implied_scores(text), sections
+    )
+
+    def rank(score: Score) -> tuple[int, ...]:
+        before = clause_before(text, score.start)
+        scope = -1 if _PART_OF_CASE.search(before) else bool(_WHOLE_CASE.search(before))
+        return scope, sum(score.patterns), score.patterns[0], -score.start
+
+    return max(scores, key=rank, default=None)

@@ -1,0 +1,76 @@
+"""Every Gleason pair in a text, in the many ways that one is written or damaged."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pathattn_lib.reports import vocabulary as v
+from pathattn_lib.reports.statements import clause_before
+
+_NO_UNIT = r"(?! (?:%|mm|cm|x|g|of \d|cores?)(?!\S))"
+# "3+4", and "3+47" where the equals sign is lost.
+_SIGNED = v.phrases(
+    rf"(?<!\+ )(?P<a>[1-5]) (?:\+ )+(?P<b>[1-5]|for)(?P<sum>[2-9]|10)?(?:1?10)?{_NO_UNIT}"
+)
+# "347", "3 4 7", "7 34", "7 (3, 4)": trusted only right after a word for the score.
+_UNSIGNED = v.phrases(
+    r"(?:gleason|score|grade|patterns?) (?:(?:[a-z]+|[-:=,(]) ){0,3}?"
+    r"(?:(?P<first>[4-9]|10)(?: / 10|10)? ?(?:[(/,=] )?(?:[a-z]+ ){0,2})?"
+    rf"(?P<a>[2-5])(?P<sign> [-,/&.tf] | and | ?)(?P<b>[2-5])(?: ?(?:= )?(?P<sum>[4-9]|10)(?:1?10)?)?{_NO_UNIT}"
+)
+_FILLER = r"(?:(?!tertiary|secondary|primary|tumor|total)(?:[a-z]+|[-:=(),.¶/]) ){0,7}?"
+_PRIMARY = v.phrases(
+    rf"(?:primary|predominant|dominant|major|most (?:prevalent|common)) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
+    r"([1-5]) (?:\( |as the |is the )primary",
+)
+_SECONDARY = v.phrases(
+    rf"(?:secondary|second most \w+|worst remaining) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
+    r"([1-5]) (?:\( |as the |is the )secondary",
+)
+_GRADING = v.phrases("gleason|patterns?|grades?|score|graded|scores|sum")
+_NOT_GRADING = v.phrases(r"stain\w*|intensity|allred|nodes?|blocks?|slides? \w|cassettes?")
+_FIELD_REACH = 400  # characters from a primary pattern to its secondary
+_GRADE_GROUP = v.phrases(r"(?:grade group|isup grade(?: group)?) (?:: )?([123])")
+_TOTAL = v.phrases(r"gleason (?:(?:score|sum|grade|of|is|:) ){0,3}(6|10)" + _NO_UNIT)
+_IMPLIED = {"1": (3, 3), "2": (3, 4), "3": (4, 3), "6": (3, 3), "10": (5, 5)}
+
+
+@dataclass(frozen=True)
+class Score:
+    """A pair of patterns, and where it stands in the plain form of the text."""
+
+    patterns: tuple[int, int]
+    start: int
+    end: int
+
+
+def written_scores(text: str) -> Iterator[Score]:
+    """The scores that name both patterns."""
+    for match in _SIGNED.finditer(text):
+        before = clause_before(text, match.start())
+        patterns = int(match["a"]), int(match["b"].replace("for", "4"))
+        graded = _GRADING.search(text, max(match.start() - 80, 0), match.end() + 30)
+        plausible = graded or min(patterns) >= 3 and not _NOT_GRADING.search(before)
+        if plausible and int(match["sum"] or sum(patterns)) == sum(patterns):
+            name = before.rfind("gleason", -30)
+            yield Score(
+                patterns, match.start() - (len(before) - name if name >= 0 else 0), match.end()
+            )
+    for match in _UNSIGNED.finditer(text):
+        patterns = int(match["a"]), int(match["b"])
+        total = match["first"] or match["sum"]
+        fused = match[0].startswith("gleason") and not match["sign"].strip() and min(patterns) >= 3
+        if int(total) == sum(patterns) if total else fused:
+            yield Score(patterns, *match.span())
+    for first in _PRIMARY.finditer(text):
+        second = _SECONDARY.search(text, first.end(), first.end() + _FIELD_REACH)
+        if second and _GRADING.search(text, max(first.start() - 80, 0), first.end()):
+            patterns = int(first[1] or first[2]), int(second[1] or second[2])
+            yield Score(patterns, first.start(), second.end())
+
+
+def implied_scores(text: str) -> Iterator[Score]:
+    """Grade Groups 1 to 3 and the sums 6 and 10, each of which stands for one pair."""
+    for pattern in (_GRADE_GROUP, _TOTAL):
+        for match in pattern.finditer(text):
+            yield Score(_IMPLIED[match[1]], *match.span())

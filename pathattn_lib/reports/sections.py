@@ -1,0 +1,67 @@
+"""How much a statement counts, by the part of the report that it stands in."""
+
+import re
+from bisect import bisect_right
+from enum import IntEnum
+
+from pathattn_lib.reports import vocabulary as v
+from pathattn_lib.reports.statements import clause_after, clause_before
+
+
+class Standing(IntEnum):
+    """Only the statements of the highest standing in a report are used."""
+
+    QUOTED = 0  # about an earlier specimen, or withdrawn: never used
+    BACKGROUND = 1
+    DIAGNOSIS = 2
+    CORRECTION = 3
+
+
+_HEADINGS = v.phrases(
+    r"(?P<background>clinical (?:history|information|data|details|diagnosis|notes?|summary)|"
+    r"(?:history|indications?)(?= :)|(?:pre|post) ?(?:operative|op) diagnosis|discrepancy form|"
+    r"(?:gross|macroscopic) (?:description|examination)|(?:gross|macroscopy)(?= [:¶])|"
+    r"intraoperative (?:consultation|diagnosis)|frozen section diagnosis)",
+    r"(?P<correction>(?<!see )(?:addendum|amendment|(?:amended|corrected|revised|supplementa\w+) "
+    r"(?:report|diagnosis))(?: (?:[:¶] )*diagnosis)?)",
+    r"(?:final|pathologic|pathological|microscopic) diagnos[ie]s|synoptic|synopsis|checklist",
+    r"(?:diagnos[ie]s|microscopy|microscopic(?: \w+)?|conclusions?|summary)(?= [-:¶])",
+    r"prostatectomy(?= (?:\) )?[-:])",
+)
+_EARLIER = v.phrases(
+    r"(?:prior|previous|earlier|preoperative|outside|original|initial|preceding|recent) "
+    r"(?:\w+ ){0,3}(?:biops\w+|cores?|turp|specimen|report|diagnosis|gleason|material)",
+    r"history of|previously|originally|initially|biopsy proven|known (?:\w+ )?(?:carcinoma|gleason)",
+    r"biops\w+ (?:\S+ ){0,6}(?:showed|revealed|demonstrated|had|was)",
+    r"(?:changed|revised|amended|corrected|upgraded|downgraded) from|rather than|instead of",
+)
+_NOW = v.phrases(
+    r"now|current|this specimen|(?<!for )(?:radical )?prostatectomy|diagnosis :|but|however",
+    r"(?<=\d )to|(?<=\) )to",
+)
+_ON_BIOPSY = re.compile(
+    r" (?:[^a-z ]+ ){0,5}(?:on|in|at) (?:the |a )?(?:prior|previous|earlier) biops"
+)
+_CORRECTED = v.phrases(r"corrected|revised|amended|changed|upgraded|downgraded|should read")
+
+
+class Sections:
+    """The headings of one report, in the plain form that `Words` makes."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        headings = list(_HEADINGS.finditer(text))
+        self._starts = [heading.start() for heading in headings]
+        kinds = [Standing[(heading.lastgroup or "diagnosis").upper()] for heading in headings]
+        self._kinds = [Standing.DIAGNOSIS, *kinds]
+
+    def standing(self, start: int, end: int) -> Standing:
+        """The standing of the statement at `text[start:end]`."""
+        before = clause_before(self._text, start)
+        if _EARLIER.search(_NOW.split(before)[-1]) or _ON_BIOPSY.match(
+            clause_after(self._text, end)
+        ):
+            return Standing.QUOTED
+        if _CORRECTED.search(before):
+            return Standing.CORRECTION
+        return self._kinds[bisect_right(self._starts, start)]
