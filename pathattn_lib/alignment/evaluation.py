@@ -1,0 +1,90 @@
+"""The one evaluator: a row of results for each case, and the floor and ceiling of map scores."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from pathattn_lib.alignment.faithfulness import faithfulness
+from pathattn_lib.alignment.support import generate_many
+from pathattn_lib.cohorts.cohort import Case, Cohort
+from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.readings.compare import reader_agreement
+from pathattn_lib.scores.maps import map_scores
+from pathattn_lib.slides.heatmap import Heatmap
+from pathattn_lib.slides.tissue import find_tissue
+
+
+def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
+    """Each case's generated `report`, its map's scores and its faithfulness.
+
+    A score is NaN where the case lacks what it needs: a reading, a mask or patch positions.
+
+    >>> evaluate(model, cohort, cohort.split("val"))["nss"].mean()
+    """
+    reports = generate_many(model, map(cohort.bag, cases), [case.question for case in cases])
+    rows = []
+    bar = tqdm(reports, "Scoring", len(cases), leave=False, unit="case")
+    for case, report in zip(cases, bar, strict=True):
+        row: dict[str, Any] = {"report": report.text}
+        bag = cohort.bag(case)
+        if bag.coords is not None:
+            row |= _scores_against(case, _tissue(cohort, case), report.support)
+            row["faithfulness"] = faithfulness(model, bag, report)
+        rows.append(row)
+    return _table(cases, rows)
+
+
+def uniform_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
+    """The floor: a map that is the same on all tissue."""
+
+    def score(case: Case, tissue: Heatmap) -> dict[str, float]:
+        return _scores_against(case, tissue, Heatmap(np.ones_like(tissue.values), tissue.rect))
+
+    return _for_located(cohort, cases, score)
+
+
+def reader_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
+    """The ceiling: each reader against the others, on cases that several have read."""
+
+    def score(case: Case, tissue: Heatmap) -> dict[str, float]:
+        if not case.has_readings:
+            return {}
+        return reader_agreement(case.scanpaths(), case.frame(), tissue).mean().to_dict()
+
+    return _for_located(cohort, cases, score)
+
+
+def _for_located(
+    cohort: Cohort, cases: Sequence[Case], score: Callable[[Case, Heatmap], dict[str, float]]
+) -> pd.DataFrame:
+    rows = [
+        {} if cohort.bag(case).coords is None else score(case, _tissue(cohort, case))
+        for case in cases
+    ]
+    return _table(cases, rows)
+
+
+def _scores_against(case: Case, tissue: Heatmap, prediction: Heatmap) -> dict[str, float]:
+    points = [path.positive()[["x", "y"]].to_numpy() for path in case.scanpaths()]
+    mask = case.mask()
+    return map_scores(
+        prediction,
+        case.saliency(),
+        points=np.concatenate(points) if points else None,
+        mask=None if mask is None else mask.tumour(),
+        tissue=tissue,
+    )
+
+
+def _tissue(cohort: Cohort, case: Case) -> Heatmap:
+    if case.slide_path is not None:
+        return find_tissue(case.slide())
+    bag = cohort.bag(case)
+    return Heatmap.from_patches(bag.require_coords(), bag.patch_px or 0, np.ones(len(bag)))
+
+
+def _table(cases: Sequence[Case], rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, pd.Index([case.slide_id for case in cases], name="slide_id"))

@@ -1,0 +1,109 @@
+"""The paper's objective, text loss + λ alignment loss, and its gradient over a whole batch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import reduce
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pathattn_lib.alignment.examples import Example
+from pathattn_lib.alignment.losses import alignment_loss, usable
+from pathattn_lib.alignment.recipe import Recipe
+from pathattn_lib.alignment.tap import AttentionTap
+from pathattn_lib.models.report_model import Forced, ReportModel
+
+Item = TypeVar("Item")
+
+
+def accumulate_gradients(
+    model: ReportModel, examples: Sequence[Example], recipe: Recipe
+) -> dict[str, float]:
+    """Leave the whole batch's gradient on the model, given this process's share of the batch.
+
+    The text loss is a mean over all of the batch's tokens, and the alignment loss over all of its
+    usable maps. So the gradient is the same however the batch is split over passes and processes.
+    """
+    device = next(model.parameters()).device
+    counts = [sum(len(e.answer) for e in examples), sum(map(teaches_attention, examples))]
+    tokens, maps = summed(torch.tensor(counts, device=device)).tolist()
+    losses = torch.zeros(2, device=device)
+    for part in chunks(examples, recipe.micro_batch):
+        text, alignment = _loss_sums(model, part, recipe)
+        shares = torch.stack([text / tokens, alignment / max(maps, 1)])
+        (shares[0] + recipe.weight * shares[1]).backward()
+        losses += shares.detach()
+    _sum_gradients(model)
+    text_loss, map_loss = summed(losses).tolist()
+    return {
+        "text_loss": text_loss,
+        "alignment_loss": map_loss if maps else float("nan"),
+        "aligned_cases": maps,
+    }
+
+
+def teacher_forced(model: ReportModel, examples: Sequence[Example]) -> Forced:
+    return model(
+        [example.slide for example in examples],
+        [example.answer for example in examples],
+        [example.question for example in examples],
+    )
+
+
+def teaches_attention(example: Example) -> bool:
+    return example.human is not None and bool(usable(example.human))
+
+
+def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextManager:
+    has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    wanted = recipe.precision == "bf16" or (recipe.precision == "auto" and has_bf16)
+    return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """The sum over processes."""
+    return reduce(tensor, "sum") if PartialState().num_processes > 1 else tensor
+
+
+def chunks(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _loss_sums(
+    model: ReportModel, part: Sequence[Example], recipe: Recipe
+) -> tuple[Tensor, Tensor]:
+    maps = sum(map(teaches_attention, part))
+    tap = AttentionTap(model, recipe.layers) if maps else None
+    with tap or nullcontext(), mixed_precision(recipe, next(model.parameters()).device):
+        forced = teacher_forced(model, part)
+    text = -forced.log_probs.float().sum()
+    if tap is None or recipe.loss is None:
+        return text, torch.zeros_like(text)
+
+    attention = tap.attention(forced.answer_rows, forced.image_columns)  # [(layers,) batch, I]
+    sizes = forced.image_columns.sum(-1).cpu()
+    human = [
+        torch.zeros(int(size)) if e.human is None else torch.as_tensor(e.human, dtype=torch.float32)
+        for e, size in zip(part, sizes, strict=True)
+    ]
+    real = torch.arange(attention.shape[-1]) < sizes[:, None]
+    mean = alignment_loss(attention, pad_sequence(human, batch_first=True), recipe.loss, real)
+    return text, mean * maps
+
+
+def _sum_gradients(model: ReportModel) -> None:
+    """One exchange per step. Unlike DDP, it lets processes have unequal numbers of cases."""
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    for weight in trained:
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+    if PartialState().num_processes > 1:
+        gradients = [weight.grad for weight in trained if weight.grad is not None]
+        total = summed(torch.cat([gradient.flatten() for gradient in gradients]))
+        for gradient, part in zip(
+            gradients, total.split([g.numel() for g in gradients]), strict=True
+        ):
+            gradient.copy_(part.view_as(gradient))

@@ -1,0 +1,178 @@
+"""The paper's experiment: one base model, its fine-tuned arms, and their tables."""
+
+import copy
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pathattn_lib.alignment.evaluation import evaluate, reader_scores, uniform_scores
+from pathattn_lib.alignment.presets import new_model, preset
+from pathattn_lib.alignment.runs import Run
+from pathattn_lib.alignment.training import Watch, fine_tune
+from pathattn_lib.cohorts.cohort import Case, Cohort
+from pathattn_lib.errors import InputError
+from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.reports.extract import extract_findings
+from pathattn_lib.scores.findings import finding_metrics
+from pathattn_lib.scores.metric import Metric
+from pathattn_lib.scores.table import ArmScores, ScoreTable, score_table
+from pathattn_lib.scores.text import text_metrics
+from pathattn_lib.storage import atomic, data_folder, fingerprint
+
+FINE_TUNED: dict[str, dict[str, Any]] = {
+    "unaligned": {"loss": None},
+    "paper": {"loss": "paper"},
+    "normalised": {"loss": "normalised"},
+    "all_layers": {"loss": "paper", "layers": "all"},
+}
+ARMS = ("zero_shot", *FINE_TUNED)
+
+
+class Study:
+    """The arms of one model on one cohort. Each is trained when first needed, and kept on disk.
+
+    `model` is "histgen" or "wsi_llava", which is trained from scratch on the base cases, or a
+    model that is trained already, such as an official checkpoint. Every arm starts from that base
+    and gets the same cases, order and steps. `settings` change the arms' `Recipe`.
+
+    >>> study = pa.Study(cohort, "histgen", size="quick")
+    >>> study.scores("val").compare("normalised", "unaligned")
+    """
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        model: str | ReportModel,
+        *,
+        size: str = "quick",
+        seed: int = 0,
+        watch: Watch | None = None,
+        **settings: Any,
+    ) -> None:
+        self.cohort, self.size, self.seed, self.watch = cohort, size, seed, watch
+        self._given = None if isinstance(model, str) else model
+        self.kind = model if isinstance(model, str) else model.protocol
+        self.recipe = replace(preset(self.kind, size).arms, seed=seed, **settings)
+        self.base_cases, self.train_cases = self._divide()
+
+    def base(self) -> ReportModel:
+        """A fresh copy of the model that every arm starts from, trained without attention."""
+        return copy.deepcopy(self._base)
+
+    def run(self, arm: str) -> Run:
+        """Fine-tune one arm, or reload it."""
+        if arm not in FINE_TUNED:
+            raise InputError(f"'{arm}' is no fine-tuned arm. Choose from {list(FINE_TUNED)}.")
+        recipe = replace(self.recipe, **FINE_TUNED[arm])
+        return fine_tune(
+            self.base(), self.cohort, recipe, cases=self.train_cases, name=arm, watch=self.watch
+        )
+
+    def arm(self, name: str) -> ReportModel:
+        """The trained model of one of `ARMS`."""
+        return self.base() if name == "zero_shot" else self.run(name).model
+
+    def results(self, arm: str, split: str = "val") -> pd.DataFrame:
+        """A row per case: the generated report, its map's scores and its faithfulness."""
+        recipe = replace(self.recipe, **FINE_TUNED[arm]) if arm in FINE_TUNED else arm
+        trained_on = [case.fingerprint for case in self.train_cases + self.cohort.split("val")]
+        key = [self._base_fingerprint, recipe, trained_on]
+        return self._kept(key, split, lambda cases: evaluate(self.arm(arm), self.cohort, cases))
+
+    def arm_scores(
+        self, split: str = "val", arms: Sequence[str] = ARMS, protocol: str | None = None
+    ) -> list[ArmScores]:
+        """The arms' scores case by case, with the baselines. Pool seeds with `score_table`."""
+        tables = {arm: self.results(arm, split) for arm in arms}
+        tables["uniform"] = self._kept("floor", split, partial(uniform_scores, self.cohort))
+        tables["readers"] = self._kept("ceiling", split, partial(reader_scores, self.cohort))
+        cases = self._cases(split)
+        references = [case.report for case in cases]
+        metrics: dict[str, dict[str, Metric]] = {}
+        for arm, table in tables.items():
+            metrics[arm] = {}
+            if "report" in table:
+                written = table["report"].tolist()
+                metrics[arm] |= text_metrics(written, references, protocol or self.kind)
+                metrics[arm] |= finding_metrics(written, references, findings=self.cohort.findings)
+            for name, values in table.drop(columns="report", errors="ignore").items():
+                metrics[arm][str(name)] = Metric.mean(values)
+        if commonest := self._commonest_score():
+            guesses = finding_metrics([commonest] * len(cases), references)
+            metrics["commonest"] = {"acc_gleason": guesses["acc_gleason"]}
+        patients = [case.patient for case in cases]
+        return [
+            ArmScores(arm, self.seed, patients, counted)
+            for arm, found in metrics.items()
+            if (counted := {name: m for name, m in found.items() if m.counted.any()})
+        ]
+
+    def scores(
+        self, split: str = "val", arms: Sequence[str] = ARMS, protocol: str | None = None
+    ) -> ScoreTable:
+        """Every metric of the arms, and of three baselines.
+
+        `commonest` always gives the training cases' commonest Gleason score, `uniform` is a flat
+        map over the tissue, and `readers` scores each reader against the others.
+        """
+        note = f"{self.kind}, {self.size} size, {split} split. {self.cohort.note}"
+        return score_table(self.arm_scores(split, arms, protocol), note=note.strip())
+
+    @cached_property
+    def _base(self) -> ReportModel:
+        if self._given is not None:
+            return self._given
+        model = new_model(self.kind, self.size, self.cohort, self.base_cases, self.seed)
+        recipe = replace(preset(self.kind, self.size).base, loss=None, seed=self.seed)
+        fine_tune(model, self.cohort, recipe, cases=self.base_cases, name="base", watch=self.watch)
+        model.merge_adapters()
+        return model.cpu()
+
+    @cached_property
+    def _base_fingerprint(self) -> str:
+        return self._base.fingerprint()
+
+    def _divide(self) -> tuple[list[Case], list[Case]]:
+        """A cohort with no base split lends its unread training patients, or else half of all."""
+        base, train = self.cohort.split("base"), self._cases("train")
+        if base or self._given is not None:
+            return base, train
+        patients = sorted({case.patient for case in train}, key=fingerprint)
+        read = {case.patient for case in train if case.has_readings}
+        lent = set(patients) - read
+        if not read or len(lent) < len(read):
+            patients.sort(key=lambda patient: patient in read)
+            lent = set(patients[: len(patients) // 2])
+        if not lent:
+            raise InputError("A study needs two training patients or more. Add cases to cases.csv.")
+        return [c for c in train if c.patient in lent], [c for c in train if c.patient not in lent]
+
+    def _cases(self, split: str) -> list[Case]:
+        if cases := self.cohort.split(split):
+            return cases
+        raise InputError(f"Cohort '{self.cohort.name}' has no {split} cases. See cases.csv.")
+
+    def _commonest_score(self) -> str | None:
+        seen = (extract_findings(c.report).gleason for c in self.base_cases + self.train_cases)
+        for (primary, secondary), _ in Counter(filter(None, seen)).most_common(1):
+            return f"Gleason score {primary}+{secondary}={primary + secondary}."
+        return None
+
+    def _kept(
+        self, key: Any, split: str, compute: Callable[[list[Case]], pd.DataFrame]
+    ) -> pd.DataFrame:
+        cases = self._cases(split)
+        digest = fingerprint(key, [case.fingerprint for case in cases], version("pathattn"))
+        path: Path = data_folder() / "results" / f"{digest}.json"
+        if not path.exists():
+            with atomic(path) as scratch:
+                scratch.write_text(json.dumps(compute(cases).to_dict("list")), encoding="utf-8")
+        index = pd.Index([case.slide_id for case in cases], name="slide_id")
+        return pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), index)
