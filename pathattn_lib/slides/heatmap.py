@@ -76,7 +76,7 @@ class Heatmap:
         return Heatmap(self.values / peak, self.rect) if peak > 0 else self
 
     def smoothed(self, sigma_px: float) -> Heatmap:
-        """Blurred by a Gaussian. The edges reflect, so a flat map stays flat and the sum is kept."""
+        """Blurred by a Gaussian. Edges reflect, so a flat map stays flat and the sum is kept."""
         if sigma_px <= 0:
             return self
         across, down = (sigma_px / side for side in self.cell_px)

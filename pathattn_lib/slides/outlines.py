@@ -23,7 +23,7 @@ ASAP_WITHOUT_AREA = {"dot", "pointset", "measurement"}
 SUBPIXEL_BITS = 4
 
 Outline = tuple[str, list[np.ndarray]]
-"""A class, and its rings [points, 2]: the outer one and then the holes. A point or line has none."""
+"""A class, and its rings [points, 2]: the outer one, then the holes. A point or line has none."""
 
 
 def read_outlines(path: Path, slide: Slide) -> tuple[np.ndarray, Rect, dict[int, str]]:

@@ -26,6 +26,10 @@ from pathattn_lib.slides.hilbert import hilbert_order
 from pathattn_lib.slides.levels import Level, Read, image_levels, slide_levels
 from pathattn_lib.storage import fingerprint
 
+SUFFIXES = (  # for finding slides in a folder; `open_slide` itself goes by a file's content
+    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".dcm", ".svslide"),
+    *(".vms", ".vmu", ".avs", ".png", ".jpg", ".jpeg"),
+)
 PLAUSIBLE_MPP = (0.08, 10.0)  # a 100x objective to a 1x one; printers' dpi fall far outside
 MAX_REGION_PX = 2**28  # of one region that is returned
 BLOCK_PX = 2**22  # of a level that is read at once
@@ -57,7 +61,7 @@ class Slide:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of content and scale that survives a move or a copy, and is quick on any size."""
+        """A digest of content and scale that survives a move, and is quick on any size."""
         length = self.path.stat().st_size
         with self.path.open("rb") as file:
             if self._handle is None:
@@ -91,7 +95,7 @@ class Slide:
         return self.read_region((0, 0, *self.size), (width, height))
 
     def read_patches(self, coords: ArrayLike, patch_px: int, out_px: int) -> np.ndarray:
-        """uint8 [n, out_px, out_px, 3]: the squares of side `patch_px` at these top-left corners."""
+        """uint8 [n, out_px, out_px, 3]: squares of side `patch_px` at these top-left corners."""
         if min(patch_px, out_px) < 1:
             raise InputError(f"patch_px and out_px must be positive; got {patch_px}, {out_px}.")
         corners = np.asarray(coords).reshape(-1, 2)
