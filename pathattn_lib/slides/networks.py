@@ -40,8 +40,14 @@ class Network:
         for batch in torch.from_numpy(patches).split(size):
             pixels = ((batch.to(device) - mean) / std).permute(0, 3, 1, 2)
             # Float32 on every device: a cohort may be encoded partly on one and partly on another.
-            with torch.inference_mode():
-                features = self.embed(pixels)
+            try:
+                with torch.inference_mode():
+                    features = self.embed(pixels)
+            except (RuntimeError, ValueError, AssertionError) as error:
+                raise InputError(
+                    f"The encoder fails on patches of {patches.shape[1]} px ({error}). Set out_px "
+                    "to the size that it was trained on, usually 224."
+                ) from error
             yield features.cpu().numpy().copy()  # a class token is a view of all the tokens
 
 

@@ -20,7 +20,6 @@ MAX_CLASSES = 2**16 - 1
 UNCLASSIFIED = "unclassified"
 WITHOUT_AREA = {"Point", "MultiPoint", "LineString", "MultiLineString"}
 ASAP_WITHOUT_AREA = {"dot", "pointset", "measurement"}
-SUBPIXEL_BITS = 4
 
 Outline = tuple[str, list[np.ndarray]]
 """A class, and its rings [points, 2]: the outer one, then the holes. A point or line has none."""
@@ -64,11 +63,30 @@ def read_outlines(path: Path, slide: Slide) -> tuple[np.ndarray, Rect, dict[int,
     # Largest first, so that a region drawn inside another one stays.
     regions.sort(key=lambda region: -cv2.contourArea(region[1][0].astype(np.float32)))
     for name, rings in regions:
-        centred = [(ring / cell_px - 0.5) * 2**SUBPIXEL_BITS for ring in rings]
-        fixed_point = [np.rint(ring).astype(np.int32) for ring in centred]
-        cv2.fillPoly(labels, fixed_point, labels_of[name], shift=SUBPIXEL_BITS)
+        _paint(labels, [ring / cell_px - 0.5 for ring in rings], labels_of[name])
     names = {label: name for name, label in labels_of.items()}
     return labels, (0, 0, cols * cell_px, rows * cell_px), names
+
+
+def _paint(labels: np.ndarray, rings: list[np.ndarray], label: int) -> None:
+    """Label the cells whose centres, at whole numbers, lie inside the rings.
+
+    Drawing libraries also paint the outline itself, which makes a small focus a fifth larger.
+    """
+    start = np.concatenate(rings)
+    end = np.concatenate([np.concatenate([ring[1:], ring[:1]]) for ring in rings])
+    limits = labels.shape[::-1]
+    left, top = np.ceil(start.min(axis=0)).clip(0, limits).astype(int)
+    right, bottom = np.ceil(start.max(axis=0)).clip(0, limits).astype(int)
+    # Every crossing of an edge with a row flips inside and outside from there to the right.
+    first, last = np.sort(np.ceil([start[:, 1], end[:, 1]]).clip(top, bottom).astype(int), axis=0)
+    edge = np.repeat(np.arange(len(start)), last - first)
+    row = np.arange(len(edge)) + (last - (last - first).cumsum())[edge]
+    (x0, y0), (x1, y1) = start[edge].T, end[edge].T
+    col = np.ceil(x0 + (row - y0) * (x1 - x0) / (y1 - y0)).clip(left, right).astype(int)
+    flips = np.zeros((bottom - top, right - left + 1), bool)
+    np.logical_xor.at(flips, (row - top, col - left), True)
+    labels[top:bottom, left:right][np.logical_xor.accumulate(flips, axis=1)[:, :-1]] = label
 
 
 def _check_fit(path: Path, name: str, rings: list[np.ndarray], slide: Slide) -> None:
