@@ -32,22 +32,27 @@ def opening_rows(
 ) -> list[np.ndarray]:
     """One reader's rows for one slide, in order of time, split where the slide was reopened.
 
-    A table sorted by something else goes back in time again and again. One that does so only
-    now and then has a clock that restarts, or a damaged cell, and sorting would hide that.
+    A table may have been sorted by another column, but sorting must not hide a clock that restarts.
     """
     steps = np.diff(time_s[rows])
+    ordered = rows[np.argsort(time_s[rows], kind="stable")]
     back = np.flatnonzero(steps < -1)
-    if not dated and 0 < len(back) < len(steps) / 4:
+    # Two readings on one clock shuffle into each other; blocks of one reading do not.
+    mixed = np.count_nonzero(np.diff(ordered) != 1) > 3 * len(back)
+    stray = len(back) and np.diff(time_s[ordered]).max() > 60
+    if not dated and (mixed or stray) and 0 < len(back) < len(steps) / 4:
         raise InputError(
             f"{path}, row {numbering[rows[back[0] + 1]]}: the time goes back by "
             f"{-steps[back[0]]:g} s. Correct it, or sort the rows by time. If another reading "
             "starts here, tell them apart with a 'reader' or 'session' column."
         )
-    if (steps <= 0).all() and steps.any():
-        rows = rows[::-1]
-    rows = rows[np.argsort(time_s[rows], kind="stable")]
-    gaps = np.flatnonzero(np.diff(time_s[rows]) > NEW_OPENING_S)
-    return np.split(rows, gaps + 1) if dated else [rows]
+    steps = np.diff(time_s[ordered])
+    if len(steps) > 10 and np.mean(steps == 0) > 0.5 and not (steps % 60).any():
+        raise InputError(
+            f"{path}: the times are too coarse, with many rows to each. Excel rounds long numbers "
+            "and drops seconds when it saves a CSV file. Use the log as the viewer wrote it."
+        )
+    return np.split(ordered, np.flatnonzero(steps > NEW_OPENING_S) + 1) if dated else [ordered]
 
 
 def _in_ms(values: np.ndarray, path: Path) -> bool:

@@ -51,8 +51,10 @@ def _sentences(utterances: Sequence[Utterance]) -> list[Utterance]:
     for said in utterances:
         if joined and said.start_s - joined[-1].end_s < 1.5 and len(joined[-1].text) < 500:
             last = joined[-1]
-            runs_on = punctuated and last.text.rstrip()[-1:].isalnum() and said.text[:1].islower()
-            if runs_on or _UNFINISHED.search(last.text):
+            open_ended = punctuated and last.text.rstrip()[-1:] not in ".?!"
+            if (open_ended and not said.text.partition(" ")[0].istitle()) or _UNFINISHED.search(
+                last.text
+            ):
                 end_s = max(last.end_s, said.end_s)
                 joined[-1] = Utterance(last.start_s, end_s, f"{last.text} {said.text}")
                 continue

@@ -201,6 +201,12 @@ def _place(log: Log, slide: Slide, path: Path) -> Reading:
 
 def _check_fit(reading: Reading, slide: Slide, path: Path) -> None:
     """Readers do stray past the edge, but not for most of a reading."""
+    power = reading.viewports["magnification"].median()
+    if not 0.15 < power < 400:
+        raise InputError(
+            f"{path} has a typical magnification of {power:.2g}x, at which no one reads a slide. "
+            "Check the unit of its zoom, and the slide's mpp."
+        )
     centre = reading.viewports[["x", "y"]].to_numpy()
     slack = reading.viewports[["width", "height"]].to_numpy() / 4
     off = ((centre < -slack) | (centre > slide.size + slack)).any(axis=1)

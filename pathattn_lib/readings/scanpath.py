@@ -67,7 +67,7 @@ def scanpath(
     pause = (lasted > 0) & (lasted >= min_dwell_s - 1e-6)
     start, lasted = views["time_s"].to_numpy()[first][pause], lasted[pause]
     place = {
-        column: np.add.reduceat(views[column].to_numpy() * held, first)[pause] / lasted
+        column: (np.add.reduceat(views[column].to_numpy() * held, first)[pause] / lasted).round(6)
         for column in ("x", "y", "width", "height", "magnification")
     }
     labels = label_pauses(reading, start, start + lasted, lead_s)

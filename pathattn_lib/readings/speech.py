@@ -19,7 +19,7 @@ AUDIO_SUFFIXES = (
 )
 _STAMP = r"(?:(\d{1,3}):)?([0-5]?\d):([0-5]\d)[.,](\d{3})"
 _TIMING = re.compile(rf"{_STAMP}\s*-->\s*{_STAMP}(?:\s+\w+:\S+)*")
-_LIKE_TIMING = re.compile(r"-->|\d:\d\d[.,]\d{3}")
+_LIKE_TIMING = re.compile(r"-->|^[\d:]*\d:\d\d[.,]\d|\d:\d\d[.,]\d{3}\W+\d")
 _TAG = re.compile(r"</?[A-Za-z\d][^<>]{0,200}>|\{\\[^{}]{0,50}\}")
 _NOT_A_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
 
@@ -82,6 +82,8 @@ def speech_outside(reading: Reading, slack_s: float = 2.0) -> list[Utterance]:
 def read_transcript(path: str | Path, offset_s: float = 0) -> tuple[Utterance, ...]:
     """The utterances of a transcript, in order. A caption repeated for each word counts once."""
     path = Path(path)
+    if path.suffix.lower() == ".srt" and path.is_file() and not path.stat().st_size:
+        return ()  # what Whisper writes for silence
     check_file(path, MAX_TRANSCRIPT_MB)
     with reading_as(path, "Whisper's JSON, which has segments with start, end and text"):
         text = read_text(path)
