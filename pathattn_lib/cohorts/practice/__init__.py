@@ -1,0 +1,1 @@
+"""The practice cohort: drawn slides or tile mosaics, templated reports, simulated readers."""
