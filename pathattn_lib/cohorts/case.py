@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any
 
+from pathattn_lib.cohorts.layout import Settings
 from pathattn_lib.errors import InputError
-from pathattn_lib.readings.load import load_readings
+from pathattn_lib.readings.load import load_reading, load_readings
 from pathattn_lib.readings.reading import Reading
 from pathattn_lib.readings.saliency import saliency
 from pathattn_lib.readings.scanpath import Scanpath, scanpath
@@ -32,16 +33,6 @@ class Source:
     simulated: bool = False
 
 
-@dataclass(frozen=True)
-class Outline:
-    """What placing a reading needs of a slide whose file is absent."""
-
-    name: str
-    size: tuple[int, int]
-    mpp: float
-    offset: tuple[int, int] = (0, 0)
-
-
 @dataclass(frozen=True, eq=False)
 class Case:
     """A row of cases.csv.
@@ -63,7 +54,7 @@ class Case:
     mpp: float | None = field(repr=False)
     patch_px: int | None = field(repr=False)
     size: tuple[int, int] | None = field(repr=False)
-    encoding: tuple[str, float, int] = field(repr=False)
+    settings: Settings = field(repr=False)
     sources: Callable[[], list[Source]] = field(repr=False)
     _scanpaths: dict[bool, tuple[str, list[Scanpath]]] = field(default_factory=dict, repr=False)
 
@@ -77,7 +68,7 @@ class Case:
     def mask(self) -> Mask | None:
         if self.mask_path is None or not self.has_frame:
             return None
-        return load_mask(self.mask_path, self._frame())
+        return load_mask(self.mask_path, self._frame(), tumour=self.settings.tumour or None)
 
     @property
     def has_frame(self) -> bool:
@@ -95,17 +86,18 @@ class Case:
 
     def read(self, source: Source) -> list[Reading]:
         """The readings of this slide in one log; what readings.csv says of them wins."""
-        found = load_readings(
-            source.log, self._frame(), transcript=source.transcript, offset_s=source.offset_s
-        )
+        options: dict[str, Any] = {
+            "reader": source.reader,
+            "expertise": source.expertise,
+            "slide_id": source.log_slide or self.slide_id,
+        }
+        frame = self._frame()
+        if source.transcript is None:
+            found = load_readings(source.log, frame, **options)
+        else:
+            found = [load_reading(source.log, frame, source.transcript, source.offset_s, **options)]
         return [
-            replace(
-                reading,
-                slide=self.slide_id,
-                reader=source.reader or reading.reader,
-                expertise=source.expertise or reading.expertise,
-                simulated=source.simulated or reading.simulated,
-            )
+            replace(reading, slide=self.slide_id, simulated=source.simulated or reading.simulated)
             for reading in found
         ]
 
@@ -128,7 +120,8 @@ class Case:
         """Changes with the case's row, its encoder or any of its files, and not when moved."""
         return fingerprint(
             [self.slide_id, self.patient, self.report, self.question],
-            [self.mpp, self.patch_px, self.size, self.encoding],
+            [self.mpp, self.patch_px, self.size],
+            [self.settings.encoder, float(self.settings.patch_um), self.settings.out_px],
             [_stamp(path) for path in (self.slide_path, self.mask_path, self.features_path)],
             [
                 (_stamp(s.log), _stamp(s.transcript), s.offset_s, s.reader, s.log_slide)
@@ -137,16 +130,20 @@ class Case:
         )
 
     def _frame(self) -> Slide:
-        return self.slide() if self.slide_path else cast(Slide, self._outline)
+        return self._outline or self.slide()
 
     @cached_property
-    def _outline(self) -> Outline | None:
-        if self.mpp is None:
+    def _outline(self) -> Slide | None:
+        """The size and scale of a slide whose file is absent. It has no pixels to read."""
+        if self.slide_path is not None:
             return None
-        size = self.size
-        if size is None and self.features_path is not None:
-            size = load_bag(self.features_path, patch_px=self.patch_px).slide_size
-        return Outline(self.slide_id, size, self.mpp) if size else None
+        size, mpp = self.size, self.mpp
+        if not (size and mpp) and self.features_path is not None:
+            bag = load_bag(self.features_path, patch_px=self.patch_px)
+            size, mpp = size or bag.slide_size, mpp or bag.mpp
+        if not (size and mpp):
+            return None
+        return Slide(Path(f"{self.slide_id}.absent"), size, mpp, (0, 0, *size), None)
 
 
 def _stamp(path: Path | None) -> tuple[str, int, int] | None:

@@ -90,9 +90,13 @@ class Cohort:
         case = self[case] if isinstance(case, str) else case
         if case.features_path is not None:
             return load_bag(case.features_path, patch_px=case.patch_px)
-        name, patch_um, out_px = case.encoding
-        cache = self.folder / "features"
-        return encode(case.slide(), name, patch_um=patch_um, out_px=out_px, cache=cache)
+        return encode(
+            case.slide(),
+            self.settings.encoder,
+            patch_um=self.settings.patch_um,
+            out_px=self.settings.out_px,
+            cache=self.folder / "features",
+        )
 
     def encode(self, cases: Iterable[Case] | None = None) -> dict[str, str]:
         """Make every missing bag. Returns, and prints, why each slide that failed did so."""
@@ -156,7 +160,7 @@ class Cohort:
             mpp=cells["mpp"] if cells["mpp"] > 0 else None,
             patch_px=round(cells["patch_px"]) if cells["patch_px"] > 0 else None,
             size=(round(width), round(height)) if width > 0 and height > 0 else None,
-            encoding=(self.settings.encoder, self.settings.patch_um, self.settings.out_px),
+            settings=self.settings,
             sources=partial(self._sources_of, cells["slide_id"]),
         )
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -66,6 +67,7 @@ class Settings:
     patch_um: float = 256
     out_px: int = 224
     findings: tuple[str, ...] = FINDINGS  # those that the reports can state
+    tumour: tuple[str, ...] = ()  # the classes of the masks that are tumour, if not the usual
     made_in: str = ""  # finds files outside the folder, once the folder has moved without them
 
     def save(self, folder: Path) -> None:
@@ -89,7 +91,7 @@ def read_settings(folder: Path) -> Settings:
     path = folder / SETTINGS
     if not path.exists():
         return Settings()
-    stored = read_json(path, read_text(path, 2**20))
+    stored = read_json(path, 2**20)
     if not isinstance(stored, dict):
         raise InputError(f"{path} must hold one JSON object. Delete it to get the defaults.")
     check_version(path, stored.pop("version", None), VERSION)
@@ -99,6 +101,8 @@ def read_settings(folder: Path) -> Settings:
             raise InputError(f"{path} has an unknown key '{key}'. Use {', '.join(defaults)}.")
         if key == "findings":
             valid = isinstance(value, list) and all(name in FINDINGS for name in value)
+        elif key == "tumour":
+            valid = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
         elif isinstance(defaults[key], str):
             valid = isinstance(value, str)
         else:
@@ -106,11 +110,15 @@ def read_settings(folder: Path) -> Settings:
         if not valid:
             example = json.dumps(defaults[key])
             raise InputError(f"{path}: '{key}' cannot be {value!r}. Write it like {example}.")
-    return Settings(**{**stored, "findings": tuple(stored.get("findings", FINDINGS))})
+    return Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
 
 
-def read_json(path: Path, text: str) -> object:
+def read_json(path: Path, max_bytes: int) -> Any:
+    """A JSON file's value, or the list of values in JSON Lines."""
+    text = read_text(path, max_bytes)
     try:
+        if path.suffix.lower() == ".jsonl":
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
@@ -151,15 +159,13 @@ def read_readings(folder: Path, slide_ids: set[str]) -> tuple[pd.DataFrame, list
     table = _with_columns(table, READING_COLUMNS)
     problems = _convert(table, "offset_s", READINGS, 0.0)
     table["simulated"] = table["simulated"].map(lambda cell: _YES_NO.get(cell.casefold()))
+    unknown = ~table["slide_id"].isin(slide_ids)
+    repeated = table.duplicated(["slide_id", "reader", "log", "log_slide"])
     faults = {
-        "Its slide_id is not in cases.csv. Add the case, or correct the spelling.": ~table[
-            "slide_id"
-        ].isin(slide_ids),
+        "Its slide_id is not in cases.csv. Add the case, or correct the spelling.": unknown,
         "It names no log. Fill in 'log', or delete the row.": table["log"] == "",
         "'simulated' must be yes, no or empty.": table["simulated"].isna(),
-        "It repeats an earlier row, so its reading would count twice. Delete it.": table.duplicated(
-            ["slide_id", "reader", "log", "log_slide"]
-        ),
+        "It repeats an earlier row, so its reading would count twice. Delete it.": repeated,
     }
     for message, rows in faults.items():
         problems += [Problem(READINGS, row, message) for row in table.index[rows]]
