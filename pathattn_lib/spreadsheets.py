@@ -109,7 +109,7 @@ def numbers(
         raise InputError(f"{path}, row {row}: '{column}' is empty. Fill it in, or delete the row.")
 
     texts = cells.tolist()
-    marks = _decimal_marks(frame.head(200).to_numpy().ravel())
+    marks = _decimal_marks(c for c in frame.head(200).to_numpy().ravel() if isinstance(c, str))
     values = None if marks == {","} else _floats(texts)
     if values is None or not np.isfinite(values).all():
         values = _written_numbers(cells, marks, path)

@@ -50,6 +50,7 @@ class Case:
     row: int = field(repr=False)
     slide_path: Path | None = field(repr=False)
     mask_path: Path | None = field(repr=False)
+    tumour_classes: tuple[str, ...] = field(repr=False)
     features_path: Path | None = field(repr=False)
     mpp: float | None = field(repr=False)
     patch_px: int | None = field(repr=False)
@@ -68,7 +69,7 @@ class Case:
     def mask(self) -> Mask | None:
         if self.mask_path is None or not self.has_frame:
             return None
-        return load_mask(self.mask_path, self._frame(), tumour=self.settings.tumour or None)
+        return load_mask(self.mask_path, self._frame(), tumour=self.tumour_classes or None)
 
     @property
     def has_frame(self) -> bool:
@@ -120,7 +121,7 @@ class Case:
         """Changes with the case's row, its encoder or any of its files, and not when moved."""
         return fingerprint(
             [self.slide_id, self.patient, self.report, self.question],
-            [self.mpp, self.patch_px, self.size],
+            [self.mpp, self.patch_px, self.size, self.tumour_classes],
             [self.settings.encoder, float(self.settings.patch_um), self.settings.out_px],
             [_stamp(path) for path in (self.slide_path, self.mask_path, self.features_path)],
             [

@@ -1,6 +1,6 @@
 """A folder of cases. Opening one reads its tables and nothing else."""
 
-import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
@@ -14,16 +14,13 @@ from pathattn_lib.cohorts import layout
 from pathattn_lib.cohorts.case import Case as Case
 from pathattn_lib.cohorts.case import Source
 from pathattn_lib.errors import InputError
+from pathattn_lib.readings.recording import SUFFIX, read_header
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.bag_files import load_bag
-from pathattn_lib.slides.encoder import encode
+from pathattn_lib.slides.encoder import encode, load_encoder
 
 SHOWN_PROBLEMS = 10
 SHOWCASE_STAND_INS = 3
-
-
-def recorded_slide(path: Path) -> str:
-    return json.loads(path.read_text(encoding="utf-8"))["slide"]
 
 
 class Cohort:
@@ -105,14 +102,20 @@ class Cohort:
             try:
                 self.bag(case)
             except (InputError, OSError) as error:
+                if case.features_path is None:
+                    load_encoder(self.settings.encoder)  # if it is at fault, every slide would fail
                 failures[case.slide_id] = str(error)
         for slide_id, reason in failures.items():
             tqdm.write(f"No features for {slide_id}: {reason}")
         return failures
 
+    @property
+    def stray_recordings(self) -> list[layout.Problem]:
+        """The files in `readings/` that are damaged, or are of no slide in this cohort."""
+        return self._sources[1]
+
     @cached_property
-    def sources(self) -> tuple[dict[str, list[Source]], list[layout.Problem]]:
-        """Each slide's logs, and the recordings that could not be given to a slide."""
+    def _sources(self) -> tuple[dict[str, list[Source]], list[layout.Problem]]:
         found = defaultdict(list)
         for row, cells in zip(self._readings.index, self._readings.to_dict("records"), strict=True):
             values = {name: cells[name] for name in layout.READING_COLUMNS}
@@ -124,10 +127,12 @@ class Cohort:
         ids = {case.slide_path.stem: case.slide_id for case in self.cases if case.slide_path}
         ids |= {case.slide_id: case.slide_id for case in self.cases}
         strays = []
-        for path in sorted(set((self.folder / "readings").rglob("*.reading.json")) - listed):
+        for path in sorted(set((self.folder / "readings").rglob(f"*{SUFFIX}")) - listed):
             file = path.relative_to(self.folder).as_posix()
+            if "/." in file:  # still being written, or macOS's metadata
+                continue
             try:
-                name = recorded_slide(path)
+                name = read_header(path).slide
             except InputError as error:
                 strays.append(layout.Problem(file, None, str(error)))
                 continue
@@ -139,7 +144,7 @@ class Cohort:
         return dict(found), strays
 
     def _sources_of(self, slide_id: str) -> list[Source]:
-        return self.sources[0].get(slide_id, [])
+        return self._sources[0].get(slide_id, [])
 
     def _locate(self, cell: str) -> Path | None:
         return self.settings.locate(self.folder, cell)
@@ -156,6 +161,7 @@ class Cohort:
             row=row,
             slide_path=self._locate(cells["slide"]),
             mask_path=self._locate(cells["mask"]),
+            tumour_classes=tuple(filter(None, re.split(r"\s*\|\s*", cells["tumour_classes"]))),
             features_path=self._locate(cells["features"]),
             mpp=cells["mpp"] if cells["mpp"] > 0 else None,
             patch_px=round(cells["patch_px"]) if cells["patch_px"] > 0 else None,

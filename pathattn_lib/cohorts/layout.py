@@ -16,6 +16,7 @@ import pandas as pd
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.reports.findings import FINDINGS
+from pathattn_lib.slides.encoder import DEFAULT_ENCODER
 from pathattn_lib.spreadsheets import numbers, read_table, read_text
 from pathattn_lib.storage import atomic, check_version
 
@@ -30,6 +31,7 @@ CASE_COLUMNS = {
     "slide": ("slide path", "slide file"),
     "mpp": (),
     "mask": (),
+    "tumour_classes": (),
     "features": (),
     "patch_px": (),
     "width_px": (),
@@ -63,11 +65,10 @@ class Settings:
 
     name: str = ""
     note: str = ""  # what is drawn, simulated or templated; shown with figures and tables
-    encoder: str = "facebook/dinov2-small"
+    encoder: str = DEFAULT_ENCODER
     patch_um: float = 256
     out_px: int = 224
     findings: tuple[str, ...] = FINDINGS  # those that the reports can state
-    tumour: tuple[str, ...] = ()  # the classes of the masks that are tumour, if not the usual
     made_in: str = ""  # finds files outside the folder, once the folder has moved without them
 
     def save(self, folder: Path) -> None:
@@ -101,8 +102,6 @@ def read_settings(folder: Path) -> Settings:
             raise InputError(f"{path} has an unknown key '{key}'. Use {', '.join(defaults)}.")
         if key == "findings":
             valid = isinstance(value, list) and all(name in FINDINGS for name in value)
-        elif key == "tumour":
-            valid = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
         elif isinstance(defaults[key], str):
             valid = isinstance(value, str)
         else:
