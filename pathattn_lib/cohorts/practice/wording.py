@@ -37,8 +37,8 @@ STATEMENTS = {
             "Extraprostatic extension is clearly identified.",
         ),
         (
-            "Extraprostatic extension into fat is absent.",
-            "Extraprostatic extension into fat is present.",
+            "Extraprostatic extension is absent on this slide.",
+            "Extraprostatic extension is present on this slide.",
         ),
         ("There is no extraprostatic extension.", "There is established extraprostatic extension."),
     ),
