@@ -12,7 +12,6 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
-from peft import LoraConfig, get_peft_model
 
 from pathattn_lib.models.histgen.model import HistGen
 from pathattn_lib.models.histgen.settings import HistGenSettings
@@ -32,6 +31,8 @@ def measure(job: str) -> tuple[float, float]:
     model = HistGen(HistGenSettings()).train()
     model.decoder.head.bias.data[0] = -100  # never end early
     if job == "decoder-only LoRA step":
+        from peft import LoraConfig, get_peft_model
+
         get_peft_model(model, LoraConfig(r=16, target_modules=model.lora_targets))
     bag = Bag(np.random.default_rng(0).standard_normal((10_000, 1024), np.float32))
     slides = [model.slide_input(bag)]

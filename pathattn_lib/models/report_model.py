@@ -111,6 +111,10 @@ class ReportModel(nn.Module, ABC):
     def device(self) -> torch.device:
         return self.feature_mean.device
 
+    def arranged(self, bag: Bag) -> Bag:
+        """The bag in the order that the model reads it. Any subset of this keeps that order."""
+        return bag
+
     def standardise(self, features: ArrayLike | Tensor) -> Self:
         """From now on, centre and scale every input as these [patches, width] rows need.
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from pathattn_lib.models.dropout import Dropout
 from pathattn_lib.models.histgen.layers import (
     Attention,
     FeedForward,
@@ -24,7 +25,7 @@ class DecoderLayer(nn.Module):
         self.cross_attention = Attention(settings, cross=True)
         self.feed_forward = FeedForward(settings)
         self.norms = nn.ModuleList(Norm(settings.width) for _ in range(3))
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(
         self,
@@ -52,7 +53,7 @@ class Decoder(nn.Module):
         self.recompute = False
         self.embedding = nn.Embedding(settings.vocabulary_size, settings.width)
         nn.init.normal_(self.embedding.weight, std=settings.width**-0.5)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.layers))
         self.norm = Norm(settings.width)
         self.head = nn.Linear(settings.width, settings.vocabulary_size)

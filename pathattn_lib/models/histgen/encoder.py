@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pathattn_lib.models.dropout import Dropout
 from pathattn_lib.models.histgen.layers import Attention, Block, KeysValues, Memory, Norm, run
 from pathattn_lib.models.histgen.settings import HistGenSettings
 from pathattn_lib.models.report_model import first_places
@@ -24,7 +25,7 @@ class Encoder(nn.Module):
         self.recompute = False
         self.mapping = nn.Linear(settings.feature_width, settings.mapping_width)
         self.embedding = nn.Linear(settings.mapping_width, width)
-        self.dropout = nn.Dropout(settings.embedding_dropout)
+        self.dropout = Dropout(settings.embedding_dropout)
         self.context = Attention(settings)
         self.global_token = nn.Parameter(torch.randn(1, 1, width))
         self.first_regions = Block(settings)
@@ -67,7 +68,7 @@ class Encoder(nn.Module):
     def _embed(self, features: Tensor) -> Tensor:
         # Nothing lies between the two linear maps, so their product does the work of both.
         weight = self.embedding.weight @ self.mapping.weight
-        return self.dropout(F.linear(features, weight, self.embedding(self.mapping.bias)).relu())
+        return self.dropout(F.linear(features, weight, self.embedding(self.mapping.bias))).relu()
 
     def _pool(self, slots: Tensor) -> Tensor:
         """Empty slots and the global token take part, as in the official model."""

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from pathattn_lib.models.attention import FusedAttention
+from pathattn_lib.models.dropout import Dropout
 from pathattn_lib.models.histgen.settings import HistGenSettings
 
 KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, keys, head width]
@@ -101,10 +103,16 @@ class Memory(Attention):
 
     def _mix(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         if self.top_k < key.shape[2]:
-            scores = query.detach() @ key.detach().mT
-            kept = scores.topk(self.top_k, sorted=False).indices
-            mask = torch.zeros_like(scores, dtype=torch.bool).scatter_(-1, kept, True)
+            mask = _highest(query.detach() @ key.detach().mT, self.top_k)
         return self.attend(query, key, value, mask)
+
+
+def _highest(scores: Tensor, k: int) -> Tensor:
+    """True on each row's k highest scores, and on any that tie with the last of them."""
+    if scores.is_cpu:  # NumPy's selection is ten times as fast as torch's
+        least = np.partition(scores.float().numpy(), -k)[..., -k, None]
+        return scores >= torch.from_numpy(least)
+    return scores >= scores.topk(k, sorted=False).values.amin(dim=-1, keepdim=True)
 
 
 class FeedForward(nn.Module):
@@ -112,10 +120,11 @@ class FeedForward(nn.Module):
         super().__init__()
         self.up = nn.Linear(settings.width, settings.feed_forward_width)
         self.down = nn.Linear(settings.feed_forward_width, settings.width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.dropout(self.up(x).relu()))
+        # Dropout and ReLU commute, and in this order one tensor fewer is kept for the gradient.
+        return self.down(self.dropout(self.up(x)).relu())
 
 
 class Block(nn.Module):
@@ -126,7 +135,7 @@ class Block(nn.Module):
         self.self_attention = Attention(settings)
         self.feed_forward = FeedForward(settings)
         self.norms = nn.ModuleList(Norm(settings.width) for _ in range(2))
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
         """x is [sequences, places, width]; only `real` [sequences, places] serve as keys."""

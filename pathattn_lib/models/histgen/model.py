@@ -136,14 +136,17 @@ class HistGen(ReportModel):
         model.load_state_dict(read_weights(folder / WEIGHTS))
         return model
 
+    def arranged(self, bag: Bag) -> Bag:
+        order = self._order(bag)
+        return bag if order is None else bag.take(order)
+
     def token_map(self, bag: Bag) -> TokenMap:
         starts = np.arange(0, len(bag), self.settings.region_patches)
         ends = np.minimum(starts + self.settings.region_patches, len(bag))
         return TokenMap.of_runs(starts, ends, bag, self._order(bag))
 
     def slide_input(self, bag: Bag) -> SlideInput:
-        features, order = self._features(bag), self._order(bag)
-        slide = SlideInput(features if order is None else features[order])
+        slide = SlideInput(self._features(self.arranged(bag)))
         if any(p.requires_grad for p in chain(self.encoder.parameters(), self.memory.parameters())):
             return slide
         with self._inference(), torch.autocast(self.device.type, enabled=False):

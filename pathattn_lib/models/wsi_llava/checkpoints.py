@@ -47,13 +47,12 @@ def load_checkpoint(name: str | Path, base: str | Path | None, layers: int | Non
         return Checkpoint(*load_language_model(folder, layers), _projector(shards, folder))
     projector = _projector(extras, folder)
     if not adapted:
-        base = base or _recorded_base(folder, stored.get("_name_or_path"), stored)
+        base = base or _recorded_base(folder, stored.get("_name_or_path"))
         return Checkpoint(*load_language_model(base, layers), projector)
     adapter = json.loads((folder / "adapter_config.json").read_bytes())
-    base = base or _recorded_base(folder, adapter.get("base_model_name_or_path"), stored)
+    base = base or _recorded_base(folder, adapter.get("base_model_name_or_path"))
     language_model, tokenizer = load_language_model(base, layers)
-    _merge_lora(language_model, folder, adapter["lora_alpha"] / adapter["r"], cut=bool(layers))
-    return Checkpoint(language_model, tokenizer, projector)
+    return Checkpoint(_with_lora(language_model, folder), tokenizer, projector)
 
 
 def load_language_model(
@@ -136,7 +135,10 @@ def _stored_config(name: str | Path) -> dict[str, Any]:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} ({error}). Give a model's whole folder.") from error
+        raise InputError(
+            f"Cannot read {path} ({error}). Give a model's whole folder. One that model.save() "
+            "wrote loads with load_model."
+        ) from error
 
 
 def _is_official(config: dict[str, Any]) -> bool:
@@ -174,34 +176,34 @@ def _projector(files: list[Path], folder: Path) -> dict[str, Tensor]:
     return found
 
 
-def _recorded_base(folder: Path, recorded: str | None, config: dict[str, Any]) -> str | Path:
+def _recorded_base(folder: Path, recorded: str | None) -> str | Path:
     """The base that the checkpoint names, which is often a path on its authors' machine."""
     if recorded:
-        for place in (Path(recorded), folder.parent / Path(recorded).name):
+        for place in (Path(recorded), folder.resolve().parent / Path(recorded).name):
             if _shards(place):
                 return place
-    if config.get("hidden_size") == 4096 and "vicuna" not in (recorded or "").lower():
-        return OFFICIAL_BASE
-    if recorded and re.fullmatch(r"\w[\w.-]*/[\w.-]+", recorded):
-        return recorded
+        if Path(recorded).name == Path(OFFICIAL_BASE).name:
+            return OFFICIAL_BASE
+        if re.fullmatch(r"\w[\w.-]*/[\w.-]+", recorded):
+            return recorded
     raise InputError(
         f"{folder} holds only changes to a base model, and that base ({recorded or 'not named'}) "
-        "is not on this machine. Pass base=, its name or folder."
+        f"is not on this machine. Pass base=, its name or folder (officially {OFFICIAL_BASE})."
     )
 
 
-def _merge_lora(model: Any, folder: Path, scale: float, cut: bool) -> None:
-    file = folder / "adapter_model.safetensors"
-    adapter = read_weights(file if file.exists() else file.with_suffix(".bin"))
-    weights = dict(model.named_parameters())
-    for key, down in adapter.items():
-        name = key.removeprefix("base_model.model.").replace(".lora_A", "")
-        if ".lora_A." not in key or (cut and name not in weights):
-            continue
-        change = adapter[key.replace(".lora_A.", ".lora_B.")].float() @ down.float()
-        if name not in weights or weights[name].shape != change.shape:
-            raise InputError(
-                f"The adapter in {folder} changes {name}, which does not fit the base model. "
-                "Pass base=, the model that it was trained on."
-            )
-        weights[name].data = (weights[name].data + scale * change).to(weights[name].dtype)
+def _with_lora(model: Any, folder: Path) -> Any:
+    from peft import PeftModel
+
+    if not any(folder.glob("adapter_model.*")):
+        raise InputError(f"{folder} has no adapter_model file. Give the whole LoRA checkpoint.")
+    try:
+        adapted = PeftModel.from_pretrained(model, str(folder), torch_device="cpu")
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The adapter in {folder} does not fit the base model. Pass base=, the model that it "
+            f"was trained on. ({str(error)[:300]})"
+        ) from error
+    merged = adapted.merge_and_unload().requires_grad_(True)
+    vars(merged).pop("peft_config", None)
+    return merged

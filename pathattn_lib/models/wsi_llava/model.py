@@ -145,13 +145,17 @@ class WsiLlava(ReportModel):
         return model
 
     def limit_vocabulary(self, reports: Iterable[str]) -> Self:
-        """From now on, write only the tokens of these reports. This is saved with the model.
+        """From now on, write only the tokens of these reports, and little more than the longest.
 
         The output layer is most of the work of a model cut to a few layers, and reports use few
         of its rows. Give every report that the model will be trained on.
         """
-        ids = {index for report in reports for index in self.prompter.answer(report)}
-        self.settings = replace(self.settings, answer_ids=tuple(sorted(ids)))
+        answers = [self.prompter.answer(report) for report in reports]
+        if not answers:
+            raise InputError("limit_vocabulary takes its tokens from reports. Give at least one.")
+        ids = tuple(sorted({index for answer in answers for index in answer}))
+        longest = min(max(map(len, answers)) + 16, self.settings.max_tokens)
+        self.settings = replace(self.settings, answer_ids=ids, max_tokens=longest)
         return self
 
     def token_map(self, bag: Bag) -> TokenMap:
@@ -205,8 +209,8 @@ class WsiLlava(ReportModel):
 
         body = self.language_model.base_model
         cache = DynamicCache(config=self.language_model.config)
-        keyword = "cache" if "cache" in inspect.signature(body.forward).parameters else None
-        options = {keyword or "past_key_values": cache, "use_cache": True}  # renamed within 5.x
+        renamed = "cache" in inspect.signature(body.forward).parameters  # within Transformers 5
+        options = {"cache" if renamed else "past_key_values": cache, "use_cache": True}
         with self._inference():
             head = self._head()
             words = torch.tensor(self.settings.answer_ids or range(len(head[0])))
