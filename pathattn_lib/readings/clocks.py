@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pathattn_lib.errors import InputError
-from pathattn_lib.spreadsheets import numbers
+from pathattn_lib.readings.columns import numbers
 
 NEW_OPENING_S = 1800.0  # a table may log changes alone, so a shorter silence can be an idle reader
 _YEAR_1973_S = 1e8
@@ -19,7 +19,7 @@ def clock_seconds(
     frame: pd.DataFrame, column: str, path: Path, milliseconds: bool
 ) -> tuple[np.ndarray, bool]:
     """The column in seconds, and whether it tells the time of day in place of starting at 0."""
-    if ":" in frame[column].iloc[0]:
+    if ":" in str(frame[column].iloc[0]):
         return _written_times(frame[column], path)
     values = numbers(frame, column, path)
     if column == "time_ms" or milliseconds or (column == "time" and _in_ms(values, path)):

@@ -14,69 +14,22 @@ import pandas as pd
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.clocks import clock_seconds, opening_rows
+from pathattn_lib.readings.columns import OWNERS, list_headings, numbers, read_columns
 from pathattn_lib.readings.reading import COLUMNS, WINDOW_PX
 from pathattn_lib.readings.sources import Log, viewport_table
 from pathattn_lib.slides.slide import Slide
-from pathattn_lib.spreadsheets import numbers, read_table
 
 _OBJECTIVES = (0.5, 0.625, 1, 1.25, 2, 2.5, 4, 5, 10, 20, 40, 60, 63, 80, 100)
 _UM_PER_UNIT = {"_um": 1.0, "_mm": 1000.0}
 
 
-def _spellings(stems: tuple[str, ...], units: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"{stem} {unit}" for stem in stems for unit in units)
-
-
-def _position_headings(axis: str, corner: str, side: str) -> dict[str, tuple[str, ...]]:
-    centres = (f"c{axis}",) + tuple(
-        spelling
-        for word in ("centre", "center")
-        for spelling in (f"{word} {axis}", f"{axis} {word}", f"viewport {word} {axis}")
-    )
-    stems = {
-        f"centre_{axis}": centres,
-        corner: (corner, f"top left {axis}", f"corner {axis}", f"{axis} min", f"min {axis}"),
-        axis: (axis, f"pos {axis}", f"{axis} pos", f"position {axis}", f"viewport {axis}"),
-        side: (side, side[0], f"viewport {side}", f"view {side}"),
-    }
-    units = {"": ("", "px", "pixels"), "_um": ("um", "µm", "microns"), "_mm": ("mm",)}
-    return {
-        name + unit: _spellings(spelled, words)
-        for name, spelled in stems.items()
-        for unit, words in units.items()
-    }
-
-
-_CLOCKS = ("time", "t", "timestamp", "elapsed", "elapsed time")
-HEADINGS: dict[str, tuple[str, ...]] = {
-    "time_s": _spellings((*_CLOCKS, ""), ("s", "sec", "secs", "seconds", "in seconds")),
-    "time_ms": _spellings((*_CLOCKS, ""), ("ms", "msec", "millis", "milliseconds")),
-    "time": (*_CLOCKS, "date time"),
-    **_position_headings("x", "left", "width"),
-    **_position_headings("y", "top", "height"),
-    "magnification": ("mag", "objective", "objective power", "magnification x", "zoom x"),
-    "downsample": ("downsample factor", "downsampling"),
-    "um_per_px": ("µm/px", "um/px", "um per pixel", "microns per pixel"),
-    "scale": (),
-    "zoom": ("zoom level", "zoom factor"),
-    "canvas_width": ("window width", "screen width"),
-    "canvas_height": ("window height", "screen height"),
-    "slide": ("slide id", "slide name", "image", "image name", "wsi"),
-    "reader": ("reader id", "user", "user id", "pathologist", "observer", "subject", "participant"),
-    "expertise": (),
-    "session": ("session id", "view id", "trial"),
-}
-
-
 def read_log_table(path: Path, columns: Mapping[str, str]) -> list[Log]:
     """Every opening of a slide in a table; `columns` gives the heading for a meaning."""
-    if unknown := [name for name in columns if name not in HEADINGS]:
-        raise InputError(f"columns= has {unknown[0]!r}. Use keys from: {', '.join(HEADINGS)}.")
-    frame = _read_columns(path, columns)
+    frame = read_columns(path, columns)
     if frame.empty:
         return []
-    qupath = "canvas_width" in frame and frame.attrs["headings"].get("time") is not None
-    qupath = qupath and frame.attrs["headings"]["time"].casefold() == "timestamp" and "x" in frame
+    stamped = frame.attrs["headings"].get("time", "").casefold() == "timestamp"
+    qupath = stamped and {"x", "y", "width", "height", "canvas_width"} <= set(frame)
     clock = _first(frame, ("time_s", "time_ms", "time"), path)
     time_s, dated = clock_seconds(frame, clock, path, milliseconds=qupath)
     names = [_first(frame, _positions(*axis), path) for axis in (("x", "left"), ("y", "top"))]
@@ -120,7 +73,7 @@ def read_log_table(path: Path, columns: Mapping[str, str]) -> list[Log]:
         start = time_s[rows[0]] if dated else 0
         return viewport_table(slide, time_s[rows] - start, centre, downsample, window)
 
-    who = frame.reindex(columns=["slide", "reader", "expertise", "session"], fill_value="")
+    who = frame.reindex(columns=list(OWNERS), fill_value="")
     _refuse_blank_owners(who, path)
     return [
         Log(partial(place, rows), *who.iloc[rows[0], :3])
@@ -142,22 +95,6 @@ def refuse_fused_rows(path: Path, head: str) -> None:
             )
 
 
-def _read_columns(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
-    """The table, where the headings that the user has named come before any that we know."""
-    given = {f"given {name}": (heading,) for name, heading in columns.items()}
-    frame = read_table(path, given | {k: v for k, v in HEADINGS.items() if k not in columns})
-    for name, heading in columns.items():
-        if f"given {name}" not in frame:
-            raise InputError(f"{path} has no column {heading!r}. {_found(frame)}")
-        frame[name] = frame.pop(f"given {name}")
-    frame.attrs["given"] = tuple(columns)
-    return frame
-
-
-def _found(frame: pd.DataFrame) -> str:
-    return f"Its columns are: {', '.join(frame.attrs['headings'].values())[:300]}."
-
-
 def _positions(axis: str, corner: str) -> tuple[str, ...]:
     names = (f"centre_{axis}", corner, axis)
     return tuple(name + unit for name in names for unit in ("", *_UM_PER_UNIT))
@@ -173,7 +110,8 @@ def _first(frame: pd.DataFrame, names: tuple[str, ...], path: Path) -> str:
             return name
     raise InputError(
         f"{path} is not a viewer log that can be read: it has no column {names[0]!r}. "
-        f"{_found(frame)} Rename the right one, or pass columns={{{names[0]!r}: 'its heading'}}."
+        f"{list_headings(frame)} Rename the right one, or pass "
+        f"columns={{{names[0]!r}: 'its heading'}}."
     )
 
 
@@ -199,7 +137,7 @@ def _zoom(frame: pd.DataFrame, width: str, path: Path) -> tuple[str, np.ndarray]
     if width and not stated and ("canvas_width" in frame or not {"scale", "zoom"} & set(frame)):
         return "width", np.empty(0)
     name = _first(frame, names, path)
-    as_power = frame[name].iloc[0].lower().strip("x×") != frame[name].iloc[0].lower()
+    as_power = bool(re.search("[xX×]", str(frame[name].iloc[0])))
     if as_power:
         frame[name] = frame[name].str.strip("xX× ")
     values = numbers(frame, name, path)

@@ -134,3 +134,31 @@ def test_a_table_of_several_slides_and_readers_is_split(tmp_path):
     readings = pa.load_readings(written(tmp_path / "all.csv", table), SLIDE)
     assert [reading.reader for reading in readings] == ["007", "NA"]
     assert_views(readings[1])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n").replace(",", "\t"),
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: "Exported,today\n" + text,
+        lambda text: text.replace("\n9.0,", "\n\n,,,,,,\n9.0,"),
+        lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1),
+    ],
+)
+def test_a_long_log_reads_the_same_whether_or_not_it_was_edited(tmp_path, edit):
+    views = jumps(hertz=250)
+    reading = load(
+        tmp_path, edit(views.assign(reader=" 007").to_csv(index=False, lineterminator="\n"))
+    )
+    assert_views(reading, views)
+    assert reading.reader == "007"
+
+
+@pytest.mark.parametrize("row", ["9.0,,1,1,1,1", "9.0,1,1,1,1", "9.0,inf,1,1,1,1", "9,1,1,1,1,1,1"])
+def test_a_faulty_row_deep_in_a_long_log_is_named(tmp_path, row):
+    lines = jumps(hertz=250).to_csv(index=False).splitlines()
+    lines[2251] = row
+    with pytest.raises(pa.InputError, match="row 2252"):
+        load(tmp_path, "\n".join([*lines, ""]))
