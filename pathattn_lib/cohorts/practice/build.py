@@ -23,7 +23,7 @@ from pathattn_lib.errors import InputError
 from pathattn_lib.reports.findings import FINDINGS
 from pathattn_lib.storage import atomic, data_folder, fingerprint
 
-GENERATOR = 1  # raise it whenever a change alters what is written, so that no cache is stale
+GENERATOR = 2  # raise it whenever a change alters what is written, so that no cache is stale
 RECIPE, PROGRESS, LOCK = "practice.json", ".progress", ".lock"
 PATCH_UM = 256
 MAX_THREADS = 4

@@ -8,7 +8,7 @@ from pathattn_lib.cohorts.practice.truth import Truth
 from pathattn_lib.reports.findings import grade_group
 
 DIAGNOSES = (
-    "Prostatic adenocarcinoma, Gleason score {score}, Grade Group {group}.",
+    "Prostatic acinar adenocarcinoma, Gleason score {score}, Grade Group {group}.",
     "The section shows acinar adenocarcinoma, Gleason score {score}, Grade Group {group}.",
     "There is adenocarcinoma of the prostate with Gleason score {score}, Grade Group {group}.",
     "Acinar adenocarcinoma is seen, with Gleason score {score}, Grade Group {group}.",
@@ -16,7 +16,7 @@ DIAGNOSES = (
 # Each pair is (absent, present), and a case's choice of pair is blind to which one it needs.
 STATEMENTS = {
     "perineural_invasion": (
-        ("Perineural invasion is not identified.", "Perineural invasion is identified."),
+        ("Perineural invasion is not identified.", "Perineural invasion is clearly identified."),
         (
             "Perineural invasion is absent in this section.",
             "Perineural invasion is present in this section.",
@@ -29,7 +29,10 @@ STATEMENTS = {
             "Intraductal carcinoma of the prostate is absent.",
             "Intraductal carcinoma of the prostate is present.",
         ),
-        ("The ducts show no intraductal carcinoma.", "The ducts show intraductal carcinoma."),
+        (
+            "The ducts show no intraductal carcinoma.",
+            "The ducts show definite intraductal carcinoma.",
+        ),
     ),
     "extraprostatic_extension": (
         (
