@@ -27,8 +27,14 @@ def load_pretrained(loader: Any, name: str | Path, **options: Any) -> Any:
         ) from error
 
 
-def best_device() -> torch.device:
-    """This process's GPU where there is one, or else the CPU."""
+def this_process() -> Any:
+    """accelerate's `PartialState`: this process's device, and its place among those launched."""
+    import torch
     from accelerate import PartialState
 
-    return PartialState().device
+    return PartialState(cpu=not torch.cuda.is_available())
+
+
+def best_device() -> torch.device:
+    """This process's CUDA GPU where there is one, or else the CPU."""
+    return this_process().device

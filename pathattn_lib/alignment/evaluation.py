@@ -32,6 +32,7 @@ def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.Da
         bag = cohort.bag(case)
         if bag.coords is not None:
             row |= _scores_against(case, _tissue(cohort, case), report.support)
+        if bag.coords is not None and len(bag.coords) == len(bag):  # not pooled already
             row["faithfulness"] = faithfulness(model, bag, report)
         rows.append(row)
     return _table(cases, rows)
@@ -83,7 +84,8 @@ def _tissue(cohort: Cohort, case: Case) -> Heatmap:
     if case.slide_path is not None:
         return find_tissue(case.slide())
     bag = cohort.bag(case)
-    return Heatmap.from_patches(bag.require_coords(), bag.patch_px or 0, np.ones(len(bag)))
+    assert bag.coords is not None and bag.patch_px is not None
+    return Heatmap.from_patches(bag.coords, bag.patch_px, np.ones(len(bag.coords)))
 
 
 def _table(cases: Sequence[Case], rows: list[dict[str, Any]]) -> pd.DataFrame:

@@ -78,6 +78,8 @@ def varied(bag: Bag, rng: np.random.Generator) -> Bag:
     Each patch keeps its true position, so maps still fit. A model then cannot recognise a training
     slide by which patches share a token.
     """
+    if bag.coords is not None and len(bag.coords) != len(bag):
+        return bag  # pooled already, so its rows are not patches
     kept = max(1, round(len(bag) * rng.uniform(LEAST_KEPT_SHARE, 1)))
     bag = bag.take(np.sort(rng.permutation(len(bag))[:kept]))
     if bag.coords is None:

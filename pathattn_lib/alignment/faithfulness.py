@@ -30,6 +30,8 @@ def faithfulness(
         raise InputError(f"share must be between 0 and 1, and draws 1 or more: {share}, {draws}.")
     if len(bag) < 2:
         return float("nan")
+    bag.require_coords()
+    bag = model.arranged(bag)
     report = report or generate(model, bag)
     attended = model.token_map(bag).to_patches(report.attention.mean(axis=0))
     removed = int(np.clip(round(share * len(bag)), 1, len(bag) - 1))

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from accelerate import PartialState
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
@@ -25,6 +24,7 @@ from pathattn_lib.alignment.objective import (
 from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.pretrained import this_process
 from pathattn_lib.scores.text import text_scores
 from pathattn_lib.storage import atomic
 
@@ -39,7 +39,7 @@ class Loop:
         self, model: ReportModel, train: Examples, validation: Examples, recipe: Recipe
     ) -> None:
         self.model, self.train, self.validation, self.recipe = model, train, validation, recipe
-        self.process = PartialState()
+        self.process = this_process()
         self.weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
         self.steps_per_epoch = math.ceil(len(train) / recipe.batch_size)
         self.optimiser = self._optimiser()

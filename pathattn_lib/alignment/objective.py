@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 import torch
-from accelerate import PartialState
 from accelerate.utils import reduce
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -15,6 +14,7 @@ from pathattn_lib.alignment.losses import alignment_loss, usable
 from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.alignment.tap import AttentionTap
 from pathattn_lib.models.report_model import Forced, ReportModel
+from pathattn_lib.pretrained import this_process
 
 Item = TypeVar("Item")
 
@@ -65,7 +65,7 @@ def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextMana
 
 def summed(tensor: Tensor) -> Tensor:
     """The sum over processes."""
-    return reduce(tensor, "sum") if PartialState().num_processes > 1 else tensor
+    return reduce(tensor, "sum") if this_process().num_processes > 1 else tensor
 
 
 def chunks(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
@@ -100,7 +100,7 @@ def _sum_gradients(model: ReportModel) -> None:
     for weight in trained:
         if weight.grad is None:
             weight.grad = torch.zeros_like(weight)
-    if PartialState().num_processes > 1:
+    if this_process().num_processes > 1:
         gradients = [weight.grad for weight in trained if weight.grad is not None]
         total = summed(torch.cat([gradient.flatten() for gradient in gradients]))
         for gradient, part in zip(

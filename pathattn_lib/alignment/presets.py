@@ -91,7 +91,4 @@ def new_model(kind: str, size: str, cohort: Cohort, cases: list[Case], seed: int
         if kind == "histgen":
             return HistGen.untrained(reports, width, **dimensions).standardise(sample)
         model = WsiLlava.from_pretrained(feature_width=width, **dimensions).standardise(sample)
-    if size != "paper":
-        longest = max(len(model.tokenize(report)) for report in reports)
-        model.limit_vocabulary(reports).settings = replace(model.settings, max_tokens=longest + 16)
-    return model
+    return model if size == "paper" else model.limit_vocabulary(reports)

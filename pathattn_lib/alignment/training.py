@@ -12,7 +12,6 @@ from typing import Any
 
 import pandas as pd
 import torch
-from accelerate import PartialState
 from filelock import FileLock
 from peft import LoraConfig, PeftModel, get_peft_model
 
@@ -23,6 +22,7 @@ from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.cohorts.cohort import Case, Cohort
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.pretrained import this_process
 from pathattn_lib.storage import atomic, data_folder, fingerprint
 
 Watch = Callable[[str, pd.DataFrame], None]
@@ -66,7 +66,7 @@ def fine_tune(
     run_folder = Path(folder or data_folder() / "runs") / f"{model.protocol}-{digest}"
     show = partial(watch or (lambda name, history: None), name)
 
-    process = PartialState()
+    process = this_process()
     run_folder.mkdir(parents=True, exist_ok=True)
     with FileLock(run_folder / ".lock") if process.is_main_process else nullcontext():
         process.wait_for_everyone()
@@ -112,7 +112,7 @@ def _train(
     name: str,
     show: Callable[[pd.DataFrame], None],
 ) -> None:
-    process = PartialState()
+    process = this_process()
     train = Examples(model, cohort, cases[0], aligned=recipe.loss is not None)
     validation = Examples(model, cohort, cases[1], aligned=False)
     torch.manual_seed(recipe.seed)

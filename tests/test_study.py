@@ -1,0 +1,68 @@
+import shutil
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pathattn_lib as pa
+from pathattn_lib import study as study_module
+
+
+@pytest.fixture(scope="module")
+def study(practice):
+    return pa.Study(practice, "histgen", size="smoke")
+
+
+def test_arms_start_alike_and_get_the_same_steps(study):
+    histories = [study.run(arm).history for arm in study_module.FINE_TUNED]
+    for history in histories[1:]:
+        assert history["text_loss"][0] == pytest.approx(histories[0]["text_loss"][0])
+        assert history["cases"].tolist() == histories[0]["cases"].tolist()
+    assert len({study.arm(arm).fingerprint() for arm in study_module.ARMS}) == 5
+    assert not {c.patient for c in study.base_cases} & {c.patient for c in study.train_cases}
+
+
+def test_the_table_holds_what_the_arms_wrote(study, practice):
+    table = study.scores("val")
+    figures = table.frame.set_index(["arm", "metric"])["mean"]
+    cases, model = practice.split("val"), study.arm("paper")
+    reports = [pa.generate(model, practice.bag(case)) for case in cases]
+    texts = pa.text_scores([r.text for r in reports], [case.report for case in cases])
+    kl = [
+        pa.map_scores(report.support, case.saliency(), tissue=pa.find_tissue(case.slide()))["kl"]
+        for report, case in zip(reports, cases, strict=True)
+    ]
+    assert figures["paper", "bleu_1"] == pytest.approx(texts["bleu_1"])
+    assert figures["paper", "kl"] == pytest.approx(np.mean(kl), abs=1e-4)
+    assert (figures["uniform", "nss"], figures["uniform", "auc"]) == (0, 0.5)
+    assert figures["readers", "nss"] > 0
+    seen = Counter(c.extra["gleason"] for c in study.base_cases + study.train_cases)
+    share = np.mean([case.extra["gleason"] == seen.most_common(1)[0][0] for case in cases])
+    assert figures["commonest", "acc_gleason"] == pytest.approx(share)
+    assert practice.note in table.note
+
+
+def test_results_are_kept_until_a_setting_changes(study, practice, monkeypatch):
+    first = study.results("paper")
+    assert not pa.Study(practice, "histgen", size="smoke", epochs=1).results("paper").equals(first)
+    monkeypatch.delattr(study_module, "evaluate")
+    pd.testing.assert_frame_equal(
+        pa.Study(practice, "histgen", size="smoke").results("paper"), first
+    )
+
+
+def test_a_cohort_without_a_base_split_lends_its_unread_patients(practice, tmp_path):
+    folder = shutil.copytree(practice.folder, tmp_path / "cohort")
+    cases = folder / "cases.csv"
+    cases.write_bytes(cases.read_bytes().replace(b",base,", b",train,"))
+    study = pa.Study(pa.open_cohort(folder), "histgen", size="smoke")
+    assert [c.slide_id for c in study.base_cases] == [c.slide_id for c in practice.split("base")]
+    assert all(case.has_readings for case in study.train_cases)
+
+
+def test_a_given_model_is_the_base_and_stays_as_it_was(study, practice):
+    model = study.base()
+    before = model.fingerprint()
+    assert pa.Study(practice, model, size="smoke").run("paper").folder == study.run("paper").folder
+    assert model.fingerprint() == before
