@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.storage import atomic
@@ -26,6 +26,7 @@ HEADER_WITHIN_ROWS = 50
 Rows = list[list[str]]
 Aliases = Mapping[str, Sequence[str]]
 
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "cp1252")
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?"),
@@ -40,12 +41,11 @@ def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with plain newlines."""
     path = Path(path)
     _check_file(path, max_bytes)
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if text is None or "\0" in (decoded := str(text)):
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text = decoded.unicode_markup or ""
+    if "\0" in text or (text and decoded.original_encoding not in _ENCODINGS):
         raise InputError(f"{path} is damaged, or is not text. Save it again as UTF-8.")
-    return decoded.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_table(

@@ -95,7 +95,9 @@ class Cohort:
             cache=self.folder / "features",
         )
 
-    def encode(self, cases: Iterable[Case] | None = None) -> dict[str, str]:
+    def encode(
+        self, cases: Iterable[Case] | None = None, *, list_failures: bool = True
+    ) -> dict[str, str]:
         """Make every missing bag. Returns, and prints, why each slide that failed did so."""
         failures = {}
         for case in tqdm(self.cases if cases is None else cases, "Features", unit="slide"):
@@ -105,7 +107,7 @@ class Cohort:
                 if case.features_path is None:
                     load_encoder(self.settings.encoder)  # if it is at fault, every slide would fail
                 failures[case.slide_id] = str(error)
-        for slide_id, reason in failures.items():
+        for slide_id, reason in failures.items() if list_failures else ():
             tqdm.write(f"No features for {slide_id}: {reason}")
         return failures
 

@@ -1,13 +1,84 @@
-"""Making a cohort folder."""
+"""Making a cohort folder. A user's files are referred to, and never moved, copied or changed."""
 
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pathattn_lib.cohorts import layout
+from pathattn_lib.cohorts.cohort import Cohort, open_cohort
+from pathattn_lib.cohorts.gather import Gathering, Place, Row
+from pathattn_lib.cohorts.report_files import Report, read_reports
+from pathattn_lib.cohorts.splits import fill_splits, set_leaks_aside
 from pathattn_lib.errors import InputError
 from pathattn_lib.spreadsheets import write_table
+
+ReportFiles = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
+
+
+def create_cohort(
+    folder: str | Path,
+    slides: Place = None,
+    reports: ReportFiles = (),
+    *,
+    logs: Place = None,
+    transcripts: Place = None,
+    features: Place = None,
+    masks: Place = None,
+    mpp: float | None = None,
+    seed: int = 0,
+    set_aside_leaks: bool = False,
+    **settings: Any,
+) -> Cohort:
+    """Write a cohort's tables from folders of files that are named after their slides.
+
+    `reports` is a spreadsheet, HistGen's annotation file or WSI-Bench's files, or a dictionary of
+    such files by split. Their splits are kept; other patients are split 70:10:20 by `seed`. Where
+    they put a patient in two splits, `set_aside_leaks` keeps the more held-out slides and leaves
+    the others for viewing only. `mpp` overrides every slide's scale. `settings` go to cohort.json.
+
+    >>> cohort = pa.create_cohort("my cohort", "scans", "reports.xlsx", logs="tracking")
+    """
+    folder = Path(folder).expanduser().resolve()
+    _refuse_existing(folder)
+    found = Gathering(slides, features, masks)
+    found.add_reports(_reports(reports))
+    found.add_logs(logs, transcripts)
+
+    cases = _table(list(found.cases.values()), layout.CASE_COLUMNS, folder)
+    if reports and not cases["report"].any():
+        raise InputError(
+            f"No report is of these slides. The reports name {found.left_out['reports'][:3]}, and "
+            f"the slides are called {list(found.cases)[:3]}. Make the names agree."
+        )
+    layout.fill_patients(cases)
+    cases["mpp"] = cases["mpp"].replace("", "" if mpp is None else mpp)
+    cases["split"] = fill_splits(cases, seed)
+    if set_aside_leaks:
+        cases["split"] = set_leaks_aside(cases)
+    if leaks := list(layout.leaks(cases.set_axis(cases["slide_id"]), "slide")):
+        raise InputError(
+            f"{leaks[0].message} {len(leaks)} patients are affected. Correct the reports' splits, "
+            "or pass set_aside_leaks=True to keep only their more held-out slides."
+        )
+    if mpp is not None and not 0 < mpp < float("inf"):
+        raise InputError(f"mpp={mpp} cannot be used. Give the µm per pixel, such as 0.25.")
+
+    readings = _table(found.readings, layout.READING_COLUMNS, folder)
+    rows = [*found.cases.values(), *found.readings]
+    paths = (cell for row in rows for cell in row.values() if isinstance(cell, Path))
+    made_in = "" if all(path.is_relative_to(folder) for path in paths) else folder.as_posix()
+    write_cohort(folder, cases, readings, made_in=made_in, **settings)
+
+    if reports and (silent := cases["slide_id"][cases["report"] == ""].tolist()):
+        warnings.warn(f"Slides with no report are for viewing only: {_some(silent)}", stacklevel=2)
+    for kind, names in found.left_out.items():
+        advice = "Add any that you need to the cohort's tables."
+        warnings.warn(f"Left out, as {kind} of no case: {_some(names)} {advice}", stacklevel=2)
+    return open_cohort(folder)
 
 
 def write_cohort(
@@ -16,7 +87,7 @@ def write_cohort(
     """Write a cohort's tables, whose paths are relative to `folder`, and its `layout.Settings`."""
     folder = Path(folder)
     _refuse_existing(folder)
-    layout.Settings(**settings).save(folder)
+    layout.checked_settings(settings, "The settings").save(folder)
     if readings is not None and len(readings.columns):
         write_table(readings, folder / layout.READINGS)
     write_table(cases, folder / layout.CASES)  # last, because it is what makes a folder a cohort
@@ -29,3 +100,32 @@ def _refuse_existing(folder: Path) -> None:
                 f"{folder / name} exists, and is never overwritten. Open the cohort with "
                 "pa.open_cohort and edit its tables, or choose another folder."
             )
+
+
+def _reports(files: ReportFiles) -> Iterator[Report]:
+    if isinstance(files, Mapping):
+        for split, path in files.items():
+            if split not in layout.SPLITS:
+                raise InputError(f"'{split}' is no split. Use one of {', '.join(layout.SPLITS)}.")
+            yield from (report | {"split": split} for report in read_reports(path))
+    else:
+        for path in [files] if isinstance(files, str | Path) else files:
+            yield from read_reports(path)
+
+
+def _table(rows: list[Row], columns: Mapping[str, Any], folder: Path) -> pd.DataFrame:
+    """Every known column is there, even if empty, so that a person sees what they can fill in."""
+    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    cells = [[_cell(row.get(name, ""), folder) for name in names] for row in rows]
+    return pd.DataFrame(cells, columns=names, dtype=object)
+
+
+def _cell(value: object, folder: Path) -> object:
+    if not isinstance(value, Path):
+        return value
+    on_same_drive = value.anchor == folder.anchor
+    return Path(os.path.relpath(value, folder) if on_same_drive else value).as_posix()
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more." if names[5:] else ".")

@@ -96,20 +96,24 @@ def read_settings(folder: Path) -> Settings:
     if not isinstance(stored, dict):
         raise InputError(f"{path} must hold one JSON object. Delete it to get the defaults.")
     check_version(path, stored.pop("version", None), VERSION)
+    return checked_settings(stored, str(path))
+
+
+def checked_settings(values: dict[str, Any], origin: str) -> Settings:
     defaults = {field.name: field.default for field in fields(Settings)}
-    for key, value in stored.items():
+    for key, value in values.items():
         if key not in defaults:
-            raise InputError(f"{path} has an unknown key '{key}'. Use {', '.join(defaults)}.")
+            raise InputError(f"{origin}: '{key}' is unknown. Use {', '.join(defaults)}.")
         if key == "findings":
-            valid = isinstance(value, list) and all(name in FINDINGS for name in value)
+            valid = isinstance(value, list | tuple) and all(name in FINDINGS for name in value)
         elif isinstance(defaults[key], str):
             valid = isinstance(value, str)
         else:
-            valid = type(value) in (int, float if key == "patch_um" else int) and 0 < value < 1e5
+            valid = isinstance(value, int | float if key == "patch_um" else int) and 0 < value < 1e5
         if not valid:
             example = json.dumps(defaults[key])
-            raise InputError(f"{path}: '{key}' cannot be {value!r}. Write it like {example}.")
-    return Settings(**{k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()})
+            raise InputError(f"{origin}: '{key}' cannot be {value!r}. Write it like {example}.")
+    return Settings(**{**values, "findings": tuple(values.get("findings", FINDINGS))})
 
 
 def read_json(path: Path, max_bytes: int) -> Any:
@@ -131,6 +135,11 @@ def patient_of(slide_id: str) -> str:
     return barcode.group() if barcode else slide_id
 
 
+def fill_patients(cases: pd.DataFrame) -> None:
+    stated = cases["patient"]
+    cases["patient"] = stated.where(stated != "", cases["slide_id"].map(patient_of))
+
+
 def split_named(word: str) -> str:
     return _SPLIT_WORDS.get(word.casefold(), word.casefold())
 
@@ -139,10 +148,8 @@ def read_cases(folder: Path) -> tuple[pd.DataFrame, list[Problem]]:
     """cases.csv with every known column, and all that is wrong inside it."""
     table = _with_columns(read_table(folder / CASES, CASE_COLUMNS, ["slide_id"]), CASE_COLUMNS)
     table["split"] = table["split"].map(split_named)
-    table["patient"] = table["patient"].where(
-        table["patient"] != "", table["slide_id"].map(patient_of)
-    )
-    problems = [*_case_problems(table), *_leaks(table)]
+    fill_patients(table)
+    problems = [*_case_problems(table), *leaks(table, "row")]
     for column in ("mpp", "patch_px", "width_px", "height_px"):
         problems += _convert(table, column, CASES, math.nan)
         for row in table.index[table[column] <= 0]:
@@ -214,7 +221,7 @@ def _case_problems(table: pd.DataFrame) -> Iterator[Problem]:
             yield Problem(CASES, row, message)
 
 
-def _leaks(table: pd.DataFrame) -> Iterator[Problem]:
+def leaks(table: pd.DataFrame, index_word: str) -> Iterator[Problem]:
     """Patients in two splits. Showcase slides are neither trained on nor scored, so they pass."""
     places: dict[str, dict[str, int]] = {}
     used = table[table["split"].isin(set(SPLITS) - {"showcase"})]
@@ -222,8 +229,8 @@ def _leaks(table: pd.DataFrame) -> Iterator[Problem]:
         places.setdefault(patient.casefold(), {}).setdefault(split, row)
     for rows in places.values():
         if len(rows) > 1:
-            last = max(rows.values())
-            where = " and ".join(f"{split} (row {row})" for split, row in rows.items())
+            last = list(rows.values())[-1]
+            where = " and ".join(f"{split} ({index_word} {row})" for split, row in rows.items())
             message = (
                 f"Patient '{table.at[last, 'patient']}' is in {where}, which would inflate the "
                 "scores. Put all of a patient's slides in one split."
