@@ -80,7 +80,7 @@ class MedicalVocabulary(Vocabulary):
 
     @classmethod
     def split(cls, report: str) -> list[str]:
-        words = []
+        words: list[str] = []
         for word in cls._counted(report):
             measure = re.fullmatch(r"\d+(?:\.\d*)?(?:mm|cm|ml|cc)?", word)
             words += [word] if measure else re.findall(r"\d+\.?\d*|\D+", word)

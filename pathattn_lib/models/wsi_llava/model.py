@@ -244,12 +244,12 @@ class WsiLlava(ReportModel):
         return [words[choices].tolist() for choices in found]
 
     def set_gradient_checkpointing(self, on: bool) -> None:
+        renamed = hasattr(self.language_model, "activation_checkpointing_enable")  # within 5.x
+        name = "activation_checkpointing" if renamed else "gradient_checkpointing"
         if on:  # the reentrant kind loses gradients behind frozen embeddings
-            self.language_model.gradient_checkpointing_enable(
-                gradient_checkpointing_kwargs={"use_reentrant": False}
-            )
+            getattr(self.language_model, f"{name}_enable")({"use_reentrant": False})
         else:
-            self.language_model.gradient_checkpointing_disable()
+            getattr(self.language_model, f"{name}_disable")()
 
     def _prompts(self, questions: Sequence[str | None]) -> list[list[int]]:
         """Each prompt with its sentinel repeated once for every image token."""
