@@ -15,9 +15,8 @@ from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from pathattn_lib.errors import InputError
+from pathattn_lib.slides.heatmap import Rect
 from pathattn_lib.slides.slide import Slide
-
-Rect = tuple[float, float, float, float]
 
 INK, MUTED, RULE = "#22262b", "#667079", "#d5d9de"
 HALO = [withStroke(linewidth=2.5, foreground="white")]

@@ -6,6 +6,7 @@ Each takes `ax=` to draw into, a `title`, and a `note` that is printed underneat
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -20,15 +21,14 @@ from pathattn_lib.errors import InputError
 from pathattn_lib.readings.reading import LABELS, MAGNIFICATIONS, Reading, nearest_magnification
 from pathattn_lib.readings.scanpath import Scanpath, scanpath
 from pathattn_lib.reports.findings import TITLES
-from pathattn_lib.slides.heatmap import Heatmap
+from pathattn_lib.slides.heatmap import Heatmap, Rect
 from pathattn_lib.slides.masks import Mask
 from pathattn_lib.slides.slide import Slide
 from pathattn_lib.views import canvas
-from pathattn_lib.views.canvas import INK, MUTED, RULE, Rect
+from pathattn_lib.views.canvas import INK, MUTED, RULE
+from pathattn_lib.views.colours import FINDING_COLOURS, class_colour
 
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-_CLASSES = ("#56b4e9", "#009e73", "#f0e442", "#e69f00", "#d55e00", "#cc79a7", "#0072b2", "#555555")
-_ZOOMS = plt.colormaps["viridis"](np.linspace(0.1, 0.95, len(MAGNIFICATIONS)))
+ZOOM_COLOURS = plt.colormaps["viridis"](np.linspace(0.1, 0.95, len(MAGNIFICATIONS)))
 
 
 def plot_slide(
@@ -96,8 +96,8 @@ def plot_scanpath(
         points["y"],
         s=12 + 160 * points["dwell_s"] / points["dwell_s"].max(),
         c=_zoom_steps(points["magnification"].to_numpy()),
-        cmap=ListedColormap(_ZOOMS),
-        norm=BoundaryNorm(np.arange(len(_ZOOMS) + 1) - 0.5, len(_ZOOMS)),
+        cmap=ListedColormap(ZOOM_COLOURS),
+        norm=BoundaryNorm(np.arange(len(ZOOM_COLOURS) + 1) - 0.5, len(ZOOM_COLOURS)),
         edgecolors=INK,
         linewidths=0.5,
         zorder=3,
@@ -108,7 +108,9 @@ def plot_scanpath(
         ax.annotate(word, place, size=8, color=INK, path_effects=canvas.HALO, **offset)
     canvas.colour_bar(ax, dots, "Magnification (dot area is dwell)")
     assert dots.colorbar is not None
-    dots.colorbar.set_ticks(range(len(_ZOOMS)), labels=[f"{zoom}×" for zoom in MAGNIFICATIONS])
+    dots.colorbar.set_ticks(
+        range(len(ZOOM_COLOURS)), labels=[f"{zoom}×" for zoom in MAGNIFICATIONS]
+    )
     dots.colorbar.minorticks_off()
     return canvas.caption(ax, title, _with_simulated(note, path.simulated))
 
@@ -150,7 +152,7 @@ def plot_timeline(
     """Magnification over time, above a lane for speech and one for each labelled finding."""
     points = scanpath(reading).points
     spans = points[["time_s", "dwell_s"]].to_numpy()
-    lanes = {TITLES[name]: spans[points[name].to_numpy() > 0] for name in LABELS}
+    lanes = {name: spans[points[name].to_numpy() > 0] for name in LABELS}
     lanes["Speech"] = np.array([(s.start_s, s.end_s - s.start_s) for s in reading.utterances])
     lanes = {name: spans for name, spans in lanes.items() if len(spans)}
     if ax is None:
@@ -164,9 +166,9 @@ def plot_timeline(
     ticks = {y: name for y, name in ticks.items() if lowest - 0.2 <= y <= highest + 0.2}
     for lane, (name, spans) in enumerate(lanes.items()):
         y = lowest - 0.9 - 0.65 * lane
-        colour = MUTED if name == "Speech" else "#0072b2"
+        colour = FINDING_COLOURS.get(name, MUTED)
         ax.broken_barh(spans.tolist(), (y - 0.2, 0.4), color=colour, linewidth=0)
-        ticks[y] = name
+        ticks[y] = TITLES.get(name, name)
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_xlabel("Time (s)" if reading.timed else "View, in order (the log has no times)", size=9)
     ax.margins(x=0.01)
@@ -219,7 +221,9 @@ def plot_comparison(
         if isinstance(layer, Heatmap):
             _draw_heatmap(ax, layer, scale)
         elif layer is not None:
-            _legend(ax, _draw_mask(ax, layer), loc="upper right", edgecolor="none", fontsize=7)
+            below = {"loc": "upper left", "bbox_to_anchor": (0, 0), "ncols": int(width / 0.8)}
+            placing = {"loc": "upper right"} if name in texts else below
+            _legend(ax, _draw_mask(ax, layer), edgecolor="none", columnspacing=0.8, **placing)
         ax.set_title(canvas.wrapped(name, width, 10), loc="left", size=10, parse_math=False)
         if name in texts:
             ax.set_xlabel(texts[name], loc="left", size=8, color=INK, parse_math=False)
@@ -259,7 +263,7 @@ def _draw_heatmap(ax: Axes, heatmap: Heatmap, scale: Normalize) -> None:
 def _draw_mask(ax: Axes, mask: Mask) -> list[Patch]:
     """Draw the regions, and return the legend's entries."""
     labels = np.unique(mask.labels)
-    colours = to_rgba_array([_CLASSES[(label - 1) % len(_CLASSES)] for label in labels], 0.6)
+    colours = to_rgba_array([class_colour(label) for label in labels.tolist()], 0.6)
     colours[labels == 0] = 0
     ax.imshow(
         np.searchsorted(labels, mask.labels).astype(np.uint16),
@@ -277,9 +281,9 @@ def _draw_mask(ax: Axes, mask: Mask) -> list[Patch]:
     ]
 
 
-def _legend(ax: Axes, entries: list[Patch], fontsize: int = 8, **placing: object) -> None:
+def _legend(ax: Axes, entries: list[Patch], **placing: Any) -> None:
     if entries:
-        legend = ax.legend(handles=entries, fontsize=fontsize, handlelength=1, **placing)
+        legend = ax.legend(handles=entries, fontsize=8, handlelength=1, handletextpad=0.4, **placing)
         plt.setp(legend.get_texts(), parse_math=False)
 
 

@@ -1,0 +1,1 @@
+"""Lessons: a trainee reads a slide blind, and is then compared with experts."""
