@@ -12,7 +12,7 @@ from pathattn_lib.readings.columns import numbers
 NEW_OPENING_S = 1800.0  # a table may log changes alone, so a shorter silence can be an idle reader
 _YEAR_1973_S = 1e8
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d(?:\.\d+)?)\s*([ap]m)?", re.IGNORECASE)
-_DAY = re.compile(r"^\d{1,2}[./-]\d{1,2}[./-]\d{2,4},?\s+")
+_DAY = re.compile(r"[^:]{6,30}\s(?=\d{1,2}:)")
 
 
 def clock_seconds(
@@ -74,8 +74,8 @@ def _in_ms(values: np.ndarray, path: Path) -> bool:
 
 
 def _written_times(cells: pd.Series, path: Path) -> tuple[np.ndarray, bool]:
-    """ISO 8601 dates, h:mm:ss, or either after one local date, whose spelling need not be known."""
-    if re.match(r"\d{4}\D", cells.iloc[0]):
+    """ISO 8601 dates, h:mm:ss, or the latter after one date, whose spelling need not be known."""
+    if re.match(r"\d{4}-", cells.iloc[0]):
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         seconds, dated = (dates - dates.min()).dt.total_seconds().to_numpy(), True
     else:

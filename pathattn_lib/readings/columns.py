@@ -12,7 +12,7 @@ from pathattn_lib import spreadsheets
 from pathattn_lib.errors import InputError
 
 OWNERS = ("slide", "reader", "expertise", "session")
-_LONG_LOG_BYTES = 100_000
+_LONG_LOG_BYTES = 20_000
 
 
 def _spellings(stems: tuple[str, ...], units: tuple[str, ...]) -> tuple[str, ...]:
@@ -115,20 +115,22 @@ def _machine_written(path: Path, aliases: spreadsheets.Aliases) -> pd.DataFrame 
         frame = pd.read_csv(
             io.BytesIO(data),
             sep=max("\t,;", key=data[:4000].decode("latin-1").partition("\n")[0].count),
-            header=0,
-            names=list(first),
-            dtype=dict.fromkeys(first, "category") | kinds,
+            header=None,
+            skiprows=1,
+            dtype={place: kinds.get(name, "category") for place, name in enumerate(first)},
             na_filter=False,
             skip_blank_lines=False,
         )
     except (ValueError, IndexError):
         return None
-    regular = first.index[0] == 2 and isinstance(frame.index, pd.RangeIndex)
+    regular = first.index[0] == 2 and frame.shape[1] == first.shape[1] == len(
+        first.attrs["headings"]
+    )
     if not regular or not np.isfinite(frame.select_dtypes(float)).all(axis=None):
         return None
     for name in frame.select_dtypes(object):
         frame[name] = pd.Series([cell.strip() for cell in frame[name]], dtype=object)
-    frame.index += 2
+    frame.index, frame.columns = frame.index + 2, first.columns
     frame.attrs = first.attrs
     return frame
 

@@ -87,7 +87,7 @@ def read_transcript(path: str | Path, offset_s: float = 0) -> tuple[Utterance, .
     check_file(path, MAX_TRANSCRIPT_MB)
     with reading_as(path, "Whisper's JSON, which has segments with start, end and text"):
         text = read_text(path)
-        if text.lstrip().startswith("{"):
+        if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             segments = msgspec.json.decode(json_text(path), type=_Whisper).segments
         elif path.suffix.lower() in (".vtt", ".srt") or "-->" in text:
             segments = _cues(text, path)

@@ -84,8 +84,8 @@ def read_log_table(path: Path, columns: Mapping[str, str]) -> list[Log]:
 
 def refuse_fused_rows(path: Path, head: str) -> None:
     """QuPath's Export button (0.4 to 0.7) writes no line breaks, which fuses numbers."""
-    header, _, rest = head.strip().partition("\n")
-    if header.startswith("Timestamp") and "Canvas height" in header and "\n" not in rest:
+    header, _, rest = head.strip().replace("\r", "\n").partition("\n")
+    if header.startswith("Timestamp") and "Canvas height" in header and "\n" not in rest.strip():
         headings = re.findall(r"[A-Z][^\t,;]*", header[:300])[:20]
         if re.search(r"\d", header) or rest.count("\t") > len(headings):
             raise InputError(

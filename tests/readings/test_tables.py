@@ -60,6 +60,7 @@ def test_qupaths_export_without_line_breaks_points_to_the_saved_file(
         {"time": NINE, **PLACE},
         {"time": NINE.dt.strftime("%d.%m.%Y %H:%M:%S,%f"), **PLACE},
         {"time": NINE.dt.strftime("%m/%d/%y %I:%M:%S.%f %p"), **PLACE},
+        {"time": NINE.dt.strftime("%d %b %Y %H:%M:%S.%f"), **PLACE},
         {"time": NINE.dt.strftime("00:%M:%S.%f"), **PLACE},
         {"time": (NINE + pd.Timedelta("14:59:55")).dt.strftime("%H:%M:%S.%f"), **PLACE},
         {"t": T, "x (µm)": X / 2, "y (µm)": Y / 2, "µm/px": 10 / M},
@@ -162,3 +163,9 @@ def test_a_faulty_row_deep_in_a_long_log_is_named(tmp_path, row):
     lines[2251] = row
     with pytest.raises(pa.InputError, match="row 2252"):
         load(tmp_path, "\n".join([*lines, ""]))
+
+
+def test_a_separator_after_each_row_of_a_long_log_shifts_no_column(tmp_path):
+    views = jumps(hertz=250)
+    header, *rows = qupath_text(views).splitlines()
+    assert_views(load(tmp_path, header + "\n" + "".join(f"{row}\t\n" for row in rows)), views)
