@@ -1,8 +1,9 @@
 """What the viewer lays over a slide. A layer is computed only when a browser first shows it.
 
-Maps and masks travel as small 8-bit PNG grids, which the browser colours.
+Maps and masks travel as small deflated 8-bit grids, which the browser colours.
 """
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,6 @@ from functools import cache
 from typing import Any, Protocol
 
 import cv2
-import imagecodecs
 import numpy as np
 
 from pathattn_lib.errors import InputError
@@ -18,7 +18,7 @@ from pathattn_lib.readings.reading import LABELS, MAGNIFICATIONS, Reading
 from pathattn_lib.readings.saliency import saliency
 from pathattn_lib.readings.scanpath import Scanpath, scanpath
 from pathattn_lib.reports.findings import TITLES
-from pathattn_lib.slides.heatmap import Heatmap
+from pathattn_lib.slides.heatmap import Heatmap, Rect
 from pathattn_lib.slides.masks import Mask
 from pathattn_lib.slides.slide import Slide
 from pathattn_lib.views.colours import FINDING_COLOURS, UNLABELLED, class_colour
@@ -65,17 +65,17 @@ class Layer:
 
 
 def heatmap_layer(heatmap: Heatmap, name: str) -> Layer:
-    _require(heatmap, Heatmap, name)
+    require(heatmap, Heatmap, name)
     return Layer("heatmap", name, lambda: _heat(heatmap))
 
 
 def mask_layer(mask: Mask, name: str) -> Layer:
-    _require(mask, Mask, name)
+    require(mask, Mask, name)
     return Layer("mask", name, lambda: _classes(mask))
 
 
 def scanpath_layer(path: Scanpath, name: str) -> Layer:
-    _require(path, Scanpath, name)
+    require(path, Scanpath, name)
     return Layer("scanpath", name, lambda: _pauses(path))
 
 
@@ -95,7 +95,7 @@ def report_layer(report: Report, name: str) -> Layer:
 def reading_layers(readings: Sequence[Reading], slide: Slide, name: str) -> list[Layer]:
     """The readers' map, by reader, finding and magnification, and their scanpaths."""
     for reading in readings:
-        _require(reading, Reading, name)
+        require(reading, Reading, name)
     titles = _told_apart([reader_title(reading) for reading in readings])
     groups = {"All readers": list(range(len(readings)))} if len(readings) > 1 else {}
     for expertise in sorted({reading.expertise for reading in readings} - {""}):
@@ -135,10 +135,10 @@ def finding_legend(findings: Sequence[str]) -> list[dict[str, str]]:
     ]
 
 
-def _require(value: object, kind: type, name: str) -> None:
-    """Layers load late, so a wrong argument is refused now, in the cell that passed it."""
+def require(value: object, kind: type, name: str) -> None:
+    """Layers and replays load late, so a wrong argument is refused in its own cell."""
     if not isinstance(value, kind):
-        raise InputError(f"The layer {name!r} needs a {kind.__name__}, not {type(value).__name__}.")
+        raise InputError(f"{name!r} needs a {kind.__name__}, not {type(value).__name__}.")
 
 
 def _told_apart(titles: list[str]) -> list[str]:
@@ -158,7 +158,7 @@ def _heat(heatmap: Heatmap | None) -> Reply:
     values = _within_limit(values, cv2.INTER_AREA)
     peak = values.max()
     grid = np.rint(values / (peak or 1) * 255).astype(np.uint8)
-    return {"rect": heatmap.rect, "empty": not peak}, [_png(grid)]
+    return _grid(grid, heatmap.rect)
 
 
 def _classes(mask: Mask) -> Reply:
@@ -172,8 +172,7 @@ def _classes(mask: Mask) -> Reply:
         {"name": TITLES.get(name, name), "colour": class_colour(label)}
         for label, name in names.items()
     ]
-    rect = np.asarray(mask.rect).tolist()
-    return {"rect": rect, "classes": classes, "empty": not present}, [_png(grid)]
+    return _grid(grid, mask.rect, classes=classes)
 
 
 def _pauses(path: Scanpath) -> Reply:
@@ -194,5 +193,7 @@ def _within_limit(grid: np.ndarray, interpolation: int) -> np.ndarray:
     return cv2.resize(grid, size, interpolation=interpolation)
 
 
-def _png(grid: np.ndarray) -> bytes:
-    return bytes(imagecodecs.png_encode(grid, level=1))
+def _grid(grid: np.ndarray, rect: Rect, **more: Any) -> Reply:
+    rows, columns = grid.shape
+    place = {"rect": np.asarray(rect).tolist(), "rows": rows, "columns": columns}
+    return place | {"empty": not grid.any(), **more}, [zlib.compress(grid.tobytes(), 1)]

@@ -102,7 +102,7 @@ class Recorder:
         return self._confirmed[take]
 
     def _write(self, path: Path, log: bytes, voice: bytes) -> None:
-        """Lay the files out as if they had been downloaded, so that the usual reader checks them."""
+        """Lay the files out as a download would be, so that the usual reader checks them."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
             arrived = Path(scratch, "log.json")

@@ -113,6 +113,7 @@ class Viewer(anywidget.AnyWidget):
 
     def replay(self, reading: Reading) -> Self:
         """Put a player under the slide, in place of any other player or recorder."""
+        layers.require(reading, Reading, "replay")
         title = layers.reader_title(reading)
         self._replayed = reading
         self._mode = {"kind": "replay", "title": title, "serial": next(_serial)}

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.browser.lab import find_chromium, open_notebook, start_chromium, start_lab
+from tests.browser.marked import write_marked_slide
 
 SPOKEN = "There is perineural invasion here."
 
@@ -48,7 +49,7 @@ def lab(chromium, tmp_path_factory):
 
 @pytest.fixture
 def new_notebook(lab, chromium):
-    """`new_notebook(source=None)` opens a copy of a notebook, or an empty one, with a new kernel."""
+    """`new_notebook(source=None)` opens a copy of a notebook, or an empty one, in a new kernel."""
     opened = []
     with ExitStack() as stack:
 
@@ -62,15 +63,23 @@ def new_notebook(lab, chromium):
 
 
 @pytest.fixture(scope="package")
-def shared_notebook(lab, chromium):
+def preamble(lab):
+    """Code that imports `pa`, `np` and `Path`, and opens the marked slide as `slide`."""
+    write_marked_slide(lab.root / "marked.tiff")
+    imports = "from pathlib import Path\nimport numpy as np\nimport pathattn_lib as pa"
+    return f"{imports}\nslide = pa.open_slide('marked.tiff')"
+
+
+@pytest.fixture(scope="package")
+def shared_notebook(lab, chromium, preamble):
     with open_notebook(lab, chromium) as opened:
-        opened.run("from pathlib import Path\nimport numpy as np\nimport pathattn_lib as pa")
+        opened.run(preamble)
         yield opened
 
 
 @pytest.fixture
 def notebook(shared_notebook):
-    """An empty notebook whose kernel has served other tests, and has `pa`, `np` and `Path`."""
+    """An empty notebook whose kernel has served other tests, and has run the `preamble`."""
     shared_notebook.clear()
     yield shared_notebook
     shared_notebook.check()

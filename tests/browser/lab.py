@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import dedent
 from urllib.request import ProxyHandler, Request, build_opener
@@ -17,10 +17,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 import nbformat
 import numpy as np
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 BASE_URL = "/user/reader/"
-PATIENCE_MS = 90_000  # only ever used up by a failing test
+PATIENCE_MS = 25_000  # only ever used up by a failing test
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-pings"]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -121,7 +121,7 @@ def start_chromium(voice=None):
 
 
 class Notebook:
-    """A notebook open in a tab. `strays` collects requests to any other origin, which are refused."""
+    """A notebook open in a tab. Requests to other origins are refused and listed in `strays`."""
 
     def __init__(self, lab, context, name):
         self.lab, self.context, self.name = lab, context, name
@@ -151,6 +151,12 @@ class Notebook:
         self.page.reload()
         self._wait_for_kernel()
 
+    def kill_tab(self):
+        """Crash the tab's process, so that no handler gets to run."""
+        with self.page.expect_event("crash"), suppress(Error):
+            self.page.goto("chrome://crash")
+        self.page.close()
+
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
@@ -170,6 +176,26 @@ class Notebook:
     def run_all(self):
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
         self._raise_errors()
+
+    def view(self, code):
+        """Run a cell that ends in a viewer, and return that viewer once it is sharp."""
+        return sharp(self.run(code).locator(".pa-viewer"))
+
+    @contextmanager
+    def kernel_busy(self):
+        """A cell runs for as long as this block does."""
+        release = self.lab.root / secrets.token_hex(4)
+        cell = self.start(f"""
+            import os, time
+            print("busy".upper(), flush=True)
+            while not os.path.exists({release.name!r}):
+                time.sleep(0.02)
+        """)
+        expect(cell).to_contain_text("BUSY")
+        try:
+            yield
+        finally:
+            release.touch()
 
     def clear(self):
         """Leave one empty cell. The kernel keeps its variables."""
@@ -198,8 +224,8 @@ class Notebook:
     def _raise_errors(self):
         cells = self.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
         outputs = [output for cell in cells for output in cell.get("outputs", ())]
-        errors = ["\n".join(output["traceback"]) for output in outputs if "traceback" in output]
-        assert not errors, errors[0]
+        errors = [(output["ename"], output["evalue"]) for output in outputs if "ename" in output]
+        assert not errors
 
 
 @contextmanager
@@ -224,6 +250,16 @@ def sharp(viewer):
     expect(viewer.locator(".pa-stage")).to_have_attribute("aria-busy", "false")
     expect(viewer.locator(".pa-legend")).to_have_attribute("aria-busy", "false")
     return viewer
+
+
+def press(viewer, button):
+    viewer.get_by_role("button", name=button).first.click()
+
+
+def zoom_to(viewer, magnification):
+    """Press an objective's button, and wait for the readout to agree."""
+    viewer.get_by_role("button", name=f"{magnification}×", exact=True).click()
+    expect(viewer.get_by_label("Magnification", exact=True)).to_have_text(f"{magnification}×")
 
 
 def pixels(locator):

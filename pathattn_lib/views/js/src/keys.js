@@ -1,5 +1,5 @@
-// Keyboard control. The viewer's root element keeps JupyterLab's own shortcuts out, which would
-// otherwise take "1" for "make this cell a heading" and the arrows for moving between cells.
+// Keyboard control. Plain keys end at the viewer: JupyterLab would take "1" for "make this cell a
+// heading" and "d d" for "delete it". Ctrl+S, Shift+Enter and their like still reach the notebook.
 
 import { h } from "./dom.js";
 
@@ -49,6 +49,8 @@ export function navigationKeys(stage) {
 export function listenForKeys(root, actions) {
   root.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.shiftKey && event.key === "Enter") return;
+    event.stopPropagation();
     // Some layouts, such as the French, need Shift for a digit: take the key by its place.
     const key = event.code.match(/^Digit([0-5])$/)?.[1] ?? event.key.toLowerCase();
     const action = actions()["+=-".includes(event.key) ? event.key : key];
@@ -58,7 +60,6 @@ export function listenForKeys(root, actions) {
       : key === " " || key.startsWith("arrow");
     if (!action || (control && ownKey)) return;
     event.preventDefault();
-    event.stopPropagation();
     action(event);
   });
 }

@@ -116,8 +116,10 @@ export class Layers {
 
   async #fetch(request) {
     const { buffers, ...data } = await this.ask("layer", request);
-    const asStored = { colorSpaceConversion: "none" };
-    if (buffers.length) data.grid = await createImageBitmap(new Blob(buffers), asStored);
+    if (buffers.length) {
+      const bytes = new Blob(buffers).stream().pipeThrough(new DecompressionStream("deflate"));
+      data.grid = new Uint8Array(await new Response(bytes).arrayBuffer());
+    }
     return data;
   }
 

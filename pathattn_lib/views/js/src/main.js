@@ -47,7 +47,7 @@ export function mount(el, model, lastingModel) {
   const body = h("div.body", {}, stage.element, reportPanel(model));
   body.style.height = `${slide.height_px}px`;
   const footer = h("div");
-  const root = h("div.viewer", { "data-lm-suppress-shortcuts": true });
+  const root = h("div.viewer");
   root.append(header, layers.bar, problem, body, footer);
   el.append(root);
   // After a click on a button the keys should still steer the slide.

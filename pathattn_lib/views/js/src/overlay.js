@@ -3,6 +3,7 @@
 
 import { classTable, heatTable } from "./colours.js";
 import { h, sharpContext } from "./dom.js";
+import { interpolated, nearest, screenSize } from "./sampling.js";
 import { onScreen } from "./stage.js";
 
 const MASK_FILL = 0.45; // of the opacity; the outline is solid
@@ -23,46 +24,40 @@ export class Overlay {
   }
 }
 
-/** Draw a grey grid where it lies in the view, and let `recolour` rewrite the screen's pixels. */
-function paintGrid(canvas, view, { grid, rect }, smooth, recolour) {
-  canvas.width = Math.round(view.width * view.scale);
-  canvas.height = Math.round(view.height * view.scale);
-  const context = canvas.getContext("2d", { willReadFrequently: true });
-  context.imageSmoothingEnabled = smooth;
-  const [x, y, width, height] = rect;
-  context.drawImage(grid, ...onScreen(view, x, y), width * view.scale, height * view.scale);
-  const image = context.getImageData(0, 0, canvas.width, canvas.height);
-  recolour(new Uint32Array(image.data.buffer), canvas.width);
-  context.putImageData(image, 0, 0);
-}
-
 function paintHeatmap(canvas, view, heatmap, opacity, threshold) {
   const colours = heatTable(opacity, threshold);
-  paintGrid(canvas, view, heatmap, true, (pixels) => {
-    for (let i = 0; i < pixels.length; i++) pixels[i] = colours[pixels[i] & 255];
+  paintPixels(canvas, view, (pixels) => {
+    const values = interpolated(heatmap, view);
+    for (let i = 0; i < pixels.length; i++) pixels[i] = colours[values[i]];
   });
 }
 
 function paintMask(canvas, view, mask, opacity) {
   const fill = classTable(mask.classes, opacity * MASK_FILL);
   const outline = classTable(mask.classes, 1);
-  paintGrid(canvas, view, mask, false, (pixels, width) => {
-    const labels = new Uint8Array(pixels); // keeps each pixel's red byte
-    for (let i = 0; i < pixels.length; i++) {
+  paintPixels(canvas, view, (pixels, width) => {
+    const labels = nearest(mask, view);
+    for (let i = width; i < pixels.length - width; i++) {
       const label = labels[i];
       const inside =
-        label === 0 ||
-        (labels[i - 1] === label &&
-          labels[i + 1] === label &&
-          (labels[i - width] ?? label) === label &&
-          (labels[i + width] ?? label) === label);
+        labels[i - 1] === label &&
+        labels[i + 1] === label &&
+        labels[i - width] === label &&
+        labels[i + width] === label;
       pixels[i] = (inside ? fill : outline)[label];
     }
   });
 }
 
+function paintPixels(canvas, view, write) {
+  [canvas.width, canvas.height] = screenSize(view);
+  const image = new ImageData(canvas.width, canvas.height);
+  write(new Uint32Array(image.data.buffer), canvas.width);
+  canvas.getContext("2d").putImageData(image, 0, 0);
+}
+
 function paintScanpath(canvas, view, { points }) {
-  const context = sharpContext(canvas, view.width * view.scale, view.height * view.scale);
+  const context = sharpContext(canvas, ...screenSize(view));
   const stops = points.map(({ x, y }) => onScreen(view, x, y));
   context.lineJoin = "round";
   context.beginPath();

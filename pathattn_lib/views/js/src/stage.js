@@ -17,7 +17,6 @@ const OPTIONS = {
   animationTime: 0.5,
   springStiffness: 8,
   zoomPerScroll: 1.3,
-  minZoomImageRatio: 0.7,
   visibilityRatio: 0.3,
   preserveImageSizeOnResize: true,
   gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
@@ -110,7 +109,9 @@ export class Stage extends EventTarget {
     const box = viewport.getContainerSize();
     const [x, y, scale] = place(box);
     const unit = this.slide.size[0];
-    viewport.zoomTo((scale * unit) / box.x, null, immediately);
+    const zoomFor = (scale) => (scale * unit) / box.x;
+    viewport.minZoomLevel = Math.min(0.7 * viewport.getHomeZoom(), zoomFor(this.#scaleAt(2)));
+    viewport.zoomTo(zoomFor(scale), null, immediately);
     viewport.panTo(new OpenSeadragon.Point(x / unit, y / unit), immediately);
     this.element.ariaBusy = true;
     this.osd.forceRedraw();
