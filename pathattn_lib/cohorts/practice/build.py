@@ -102,7 +102,7 @@ def _refuse_other_contents(home: Path, recipe: dict[str, Any]) -> None:
     # Listed first: a build that starts meanwhile writes its recipe before anything else.
     occupied = home.is_file() or any(home.glob("[!.]*"))
     stored = home / RECIPE
-    if occupied and not (stored.is_file() and json.loads(stored.read_bytes()) == recipe):
+    if occupied and not (stored.is_file() and stored.read_bytes() == json.dumps(recipe).encode()):
         raise InputError(
             f"{home} holds something other than this practice cohort, and is never overwritten. "
             "Choose a new or empty folder; pa.open_cohort opens a cohort that is already there."
@@ -145,7 +145,8 @@ def _build(
         out_px=size.out_px,
         findings=FINDINGS[:1] if shares else FINDINGS,
     )
-    shutil.rmtree(home / PROGRESS)
+    for leftover in (home / PROGRESS, *(home / "slides").glob(".partial-*")):
+        shutil.rmtree(leftover)
 
 
 def _mosaic_note(rows: list[dict[str, Any]], numbers: dict[str, int]) -> str:
