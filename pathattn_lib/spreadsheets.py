@@ -41,7 +41,9 @@ def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252, with plain newlines."""
     path = Path(path)
     _check_file(path, max_bytes)
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    if not (content := path.read_bytes()):
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text = decoded.unicode_markup or ""
     if "\0" in text or (text and decoded.original_encoding not in _ENCODINGS):
         raise InputError(f"{path} is damaged, or is not text. Save it again as UTF-8.")

@@ -186,7 +186,7 @@ def test_a_cut_file_is_refused_or_gives_whole_rows(tmp_path):
         accepted += 1
         for found, row in zip(table.to_numpy().tolist(), ROWS[1:], strict=False):
             assert found[:2] == row[:2] and row[2].startswith(found[2])
-    assert 0 < accepted < 12
+    assert 0 < accepted < len(whole) / 5
 
 
 @seeded

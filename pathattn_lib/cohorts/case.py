@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from pathattn_lib.slides.heatmap import Heatmap
 from pathattn_lib.slides.masks import Mask, load_mask
 from pathattn_lib.slides.slide import Slide, open_slide
 from pathattn_lib.storage import fingerprint
+
+KEPT_MAPS = 256  # under 1 MB each, for a whole prostatectomy section
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Case:
     def mask(self) -> Mask | None:
         if self.mask_path is None or not self.has_frame:
             return None
-        return load_mask(self.mask_path, self._frame(), tumour=self.tumour_classes or None)
+        return load_mask(self.mask_path, self.frame(), tumour=self.tumour_classes or None)
 
     @property
     def has_frame(self) -> bool:
@@ -92,7 +94,7 @@ class Case:
             "expertise": source.expertise,
             "slide_id": source.log_slide or self.slide_id,
         }
-        frame = self._frame()
+        frame = self.frame()
         if source.transcript is None:
             found = load_readings(source.log, frame, **options)
         else:
@@ -114,28 +116,31 @@ class Case:
         """The readers' merged map, or None without readings."""
         if not self.has_readings:
             return None
-        return saliency(self.scanpaths(), self._frame(), finding)
+        kept = _saliency(self, self.fingerprint, finding)
+        return replace(kept, values=kept.values.copy())
 
     @property
     def fingerprint(self) -> str:
         """Changes with the case's row, its encoder or any of its files, and not when moved."""
+        weights = sorted(Path(self.settings.encoder).expanduser().glob("*.*"))  # of a local model
         return fingerprint(
             [self.slide_id, self.patient, self.report, self.question],
             [self.mpp, self.patch_px, self.size, self.tumour_classes],
             [self.settings.encoder, float(self.settings.patch_um), self.settings.out_px],
             [_stamp(path) for path in (self.slide_path, self.mask_path, self.features_path)],
+            [_stamp(path) for path in weights],
             [
                 (_stamp(s.log), _stamp(s.transcript), s.offset_s, s.reader, s.log_slide)
                 for s in self.sources()
             ],
         )
 
-    def _frame(self) -> Slide:
+    def frame(self) -> Slide:
+        """The slide, or without its file a stand-in that has only its size and scale."""
         return self._outline or self.slide()
 
     @cached_property
     def _outline(self) -> Slide | None:
-        """The size and scale of a slide whose file is absent. It has no pixels to read."""
         if self.slide_path is not None:
             return None
         size, mpp = self.size, self.mpp
@@ -145,6 +150,12 @@ class Case:
         if not (size and mpp):
             return None
         return Slide(Path(f"{self.slide_id}.absent"), size, mpp, (0, 0, *size), None)
+
+
+@lru_cache(KEPT_MAPS)
+def _saliency(case: Case, version: str, finding: str | None) -> Heatmap:
+    """Training asks for the same maps in every epoch. `version` only tells stale ones apart."""
+    return saliency(case.scanpaths(), case.frame(), finding)
 
 
 def _stamp(path: Path | None) -> tuple[str, int, int] | None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import pandas as pd
 from tqdm.auto import tqdm
@@ -18,7 +17,6 @@ from pathattn_lib.cohorts.layout import CASES, READINGS, Problem
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.speech import speech_outside
 from pathattn_lib.slides.bag import Bag
-from pathattn_lib.slides.masks import Mask
 from pathattn_lib.slides.slide import Slide
 
 
@@ -101,7 +99,7 @@ class _Check:
                 )
         if self.present(CASES, case.row, "mask", case.mask_path) and placeable:
             with self.noting(CASES, case.row):
-                cast(Mask, case.mask()).tumour()
+                self.mask(case)
         for source in case.sources():
             self.source(case, source, placeable)
 
@@ -127,6 +125,17 @@ class _Check:
                 f"Its patches reach ({x:,}, {y:,}), and its slide is {slide.size[0]:,} x "
                 f"{slide.size[1]:,} pixels. Check that the features are of this scan.",
             )
+
+    def mask(self, case: Case) -> None:
+        if mask := case.mask():
+            try:
+                mask.tumour()
+            except InputError:
+                self.add(
+                    case,
+                    f"Its mask has the classes {sorted(mask.names.values())}, and it is unclear "
+                    "which are tumour. Fill in tumour_classes with names or numbers, as in 3|4|5.",
+                )
 
     def source(self, case: Case, source: Source, placeable: bool) -> None:
         file = READINGS if source.row else source.log.relative_to(self.folder).as_posix()

@@ -96,11 +96,13 @@ def _from_wsi_bench(path: Path, items: list[Any]) -> list[Report]:
         else:  # only the test questions have this layout
             record["question"] = _text(where, item, "question")
             record |= {"report": _text(where, item, "T-answer"), "split": "test"}
-            is_report = item.get("metadata", "Report") == "Report"
+            if not (is_report := item.get("metadata", "Report") == "Report"):
+                continue
         everything.append(record)
         if is_report:
             reports.append(record)
-    mixes_tasks = len({record["slide_id"] for record in everything}) < len(everything)
+    repeats_slides = len({record["slide_id"] for record in everything}) < len(everything)
+    mixes_tasks = repeats_slides or 0 < len(reports) <= len(everything) / 2
     chosen = reports if mixes_tasks else everything
     return list({record["slide_id"]: record for record in reversed(chosen)}.values())[::-1]
 

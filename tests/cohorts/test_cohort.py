@@ -141,6 +141,15 @@ def test_scanpaths_are_kept_until_the_log_changes(folder, monkeypatch):
     assert len(calls) == 1
     own.log(folder / "logs" / "a.csv", x=50)
     assert case.scanpaths()[0].points["x"].tolist() == [50]
+    assert peak(case.saliency())[0] < 100
+
+
+def test_a_fingerprint_follows_a_local_encoders_weights(folder, tmp_path):
+    weights = own.text(tmp_path / "model" / "model.safetensors", "first")
+    own.text(folder / "cohort.json", json.dumps({"version": 1, "encoder": str(weights.parent)}))
+    before = pa.open_cohort(folder)["a"].fingerprint
+    own.text(weights, "second")
+    assert pa.open_cohort(folder)["a"].fingerprint != before
 
 
 def test_a_large_export_is_parsed_once_for_all_its_slides(folder, monkeypatch):

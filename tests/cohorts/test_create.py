@@ -99,7 +99,7 @@ def histgen(path, **splits):
 
 
 def test_official_splits_are_kept_for_features_alone(tmp_path):
-    names = [f"{kind}/{name}.{end}" for name in TCGA for kind, end in (("patches", "h5"),)]
+    names = [f"patches/{name}.h5" for name in TCGA]
     bags = touch(tmp_path / "clam", *names, *(f"pt_files/{name}.pt" for name in TCGA))
     reports = histgen(tmp_path / "a.json", train=[*TCGA[:2], "TCGA-ZZ-0000"], val=[], test=TCGA[2:])
     with pytest.warns(UserWarning, match="reports of no case: TCGA-ZZ-0000"):
