@@ -283,7 +283,9 @@ def _draw_mask(ax: Axes, mask: Mask) -> list[Patch]:
 
 def _legend(ax: Axes, entries: list[Patch], **placing: Any) -> None:
     if entries:
-        legend = ax.legend(handles=entries, fontsize=8, handlelength=1, handletextpad=0.4, **placing)
+        legend = ax.legend(
+            handles=entries, fontsize=8, handlelength=1, handletextpad=0.4, **placing
+        )
         plt.setp(legend.get_texts(), parse_math=False)
 
 

@@ -109,7 +109,9 @@ def test_the_class_table(lesson, experts, reading, tmp_path):
     assert lesson.class_table().empty
     hand_in(lesson, reading("Zoë", (500, 250, 2, 3)), "a")
     hand_in(lesson, replace(experts[0], reader="=1+1"), "b", gleason="3+4")
-    hand_in(lesson, replace(experts[1], reader="zoë "), "c", gleason="3+4", perineural_invasion="yes")
+    hand_in(
+        lesson, replace(experts[1], reader="zoë "), "c", gleason="3+4", perineural_invasion="yes"
+    )
     with pytest.raises(pa.InputError, match="submitted already"):
         hand_in(lesson, replace(experts[1], reader="Zoë"), "c")
     shutil.copytree(lesson.trainee_folder("Zoë"), lesson.attempts_folder / "sent twice")
