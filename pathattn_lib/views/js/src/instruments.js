@@ -61,7 +61,7 @@ export function navigator(stage, thumbnailUrl) {
   element.onpointermove = (event) => {
     if (!element.hasPointerCapture(event.pointerId)) return;
     const { left, top } = element.getBoundingClientRect();
-    stage.steer({ x: (event.clientX - left) / shrink, y: (event.clientY - top) / shrink });
+    stage.steer({ x: (event.clientX - left) / shrink, y: (event.clientY - top) / shrink }, true);
   };
   element.onpointerdown = (event) => {
     element.setPointerCapture(event.pointerId);

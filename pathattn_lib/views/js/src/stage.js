@@ -95,10 +95,10 @@ export class Stage extends EventTarget {
   }
 
   /** A move that the user asked for, which stops at the slide's edge and the zoom's limits. */
-  steer(change) {
+  steer(change, immediately = false) {
     this.takeHold();
-    this.moveTo({ ...this.destination, ...change });
-    this.osd.viewport.applyConstraints();
+    this.moveTo({ ...this.destination, ...change }, immediately);
+    this.osd.viewport.applyConstraints(immediately);
     this.#goal = null;
   }
 
