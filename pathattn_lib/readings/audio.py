@@ -33,7 +33,8 @@ def decode_audio(path: Path) -> np.ndarray:
                 file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
             ) as container,
         ):
-            stated_s = (container.duration or 0) / av.time_base
+            guessed = container.format.name in ("mp3", "aac")  # FFmpeg goes by their bit rate
+            stated_s = 0 if guessed else (container.duration or 0) / av.time_base
             _check_length(path, stated_s)
             samples = _samples(container, path) if container.streams.audio else np.empty(0)
     except (av.FFmpegError, OSError) as error:

@@ -10,7 +10,10 @@ from pathattn_lib.readings.reading import LABELS, Reading, Utterance
 from pathattn_lib.reports.spoken import label_speech
 
 BRUSH = 1 / 3  # a pause that gets less of an utterance than this was only brushed by it
-_UNFINISHED = re.compile(r"\b(not|no|of|for|without|any|the|an?|or|nor|plus)\s*$", re.IGNORECASE)
+_UNFINISHED = re.compile(  # Whisper closes even these with a full stop when the speaker hesitates
+    r"\b(?:not|no|the|an?|or|nor|(?:(?:is|are|see|s) no|of|for|without|any|plus)[.…]{0,3})\s*$",
+    re.IGNORECASE,
+)
 _meaning = lru_cache(maxsize=4096)(label_speech)
 
 
@@ -56,7 +59,9 @@ def _sentences(utterances: Sequence[Utterance]) -> list[Utterance]:
                 last.text
             ):
                 end_s = max(last.end_s, said.end_s)
-                joined[-1] = Utterance(last.start_s, end_s, f"{last.text} {said.text}")
+                joined[-1] = Utterance(
+                    last.start_s, end_s, f"{last.text.rstrip('.… ')} {said.text}"
+                )
                 continue
         joined.append(said)
     return joined

@@ -69,7 +69,7 @@ def load_readings(
 
     >>> load_readings("log.json", {"5f1a": first_slide, "5f1b": second_slide})
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     head = _head(path)
     if _is_recording(path, head):
         found = [read_recording(path)]
@@ -81,7 +81,8 @@ def load_readings(
         raise InputError(f"{path} is not a pathattn recording, so it needs its slide: pass slide=.")
     else:
         logs = _read_logs(path, head, columns or {})
-        slides = _match([log.slide_id for log in logs], slide, slide_id, path)
+        ids = [log.slide_id for log in logs]
+        slides = _match(ids, slide, slide_id, path, opaque=_is_export(path, head))
         chosen = [(log, slides[log.slide_id]) for log in logs if log.slide_id in slides]
         if reader and len({log.reader for log in logs}) > 1:
             chosen = _of_reader(chosen, reader, path)
@@ -100,7 +101,7 @@ def logged_slides(path: str | Path) -> dict[str, list[str]]:
     >>> logged_slides("log.json")
     {'5f1a': ['ada', 'ben'], '5f1b': ['ada']}
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     head = _head(path)
     if _is_recording(path, head):
         header = read_header(path)
@@ -124,8 +125,12 @@ def _is_recording(path: Path, head: str) -> bool:
     return path.name.lower().endswith(SUFFIX) or f'"{FORMAT}"' in head
 
 
+def _is_export(path: Path, head: str) -> bool:
+    return path.suffix.lower() == ".json" or bool(re.match(r'(\[\s*)?\{\s*"', head))
+
+
 def _read_logs(path: Path, head: str, columns: Mapping[str, str]) -> list[Log]:
-    if not re.match(r'(\[\s*)?\{\s*"|\[\s*\]', head) and path.suffix.lower() != ".json":
+    if not _is_export(path, head):
         refuse_fused_rows(path, head)
         return read_log_table(path, columns)
     stat = path.stat()
@@ -144,8 +149,9 @@ def _match(
     slides: Slide | Sequence[Slide] | Mapping[str, Slide],
     slide_id: str | None,
     path: Path,
+    opaque: bool = False,
 ) -> dict[str, Slide]:
-    """The slide for each id in the log that is wanted."""
+    """The slide for each id in the log that is wanted. `opaque` ids may be a database's own."""
     ids = dict.fromkeys(logged)
     if not ids:
         raise InputError(f"{path} holds no viewports. Export it again.")
@@ -161,7 +167,7 @@ def _match(
         asked = f"the slide {slide_id or slides.name!r}"
         wanted = {key: slides for key in ids if _stem(key) == _stem(slides.name)}
         barcodes = all(name.startswith("TCGA-") for name in (slides.name, *ids))
-        if len(ids) == 1 and not barcodes:  # a database id, or a name from before a renaming
+        if len(ids) == 1 and ("" in ids or (opaque and not barcodes)):
             wanted = dict.fromkeys(ids, slides)
     if not wanted:
         raise InputError(

@@ -76,13 +76,17 @@ class Reading:
         return float(self.viewports["time_s"].iloc[-1])
 
     def held_s(self) -> np.ndarray:
-        """How long each row's view lasted. The last lasts one tick, in a log that ticks."""
+        """How long each row's view lasted.
+
+        The last row lasts a typical step, unless it only closes a log of changes.
+        """
         steps = np.diff(self.viewports["time_s"].to_numpy())
         if not self.timed or not len(steps):
             return np.ones(len(self.viewports))
         tick = np.median(steps)
         ticks = tick < 1.5 and np.mean(np.abs(steps - tick) <= 0.2 * tick) > 0.8
-        return np.append(steps, tick if ticks else 0.0)
+        before, last = self.viewports.to_numpy()[-2:, 1:]
+        return np.append(steps, tick if ticks or (before != last).any() else 0.0)
 
     def __repr__(self) -> str:
         return (

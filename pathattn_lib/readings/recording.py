@@ -40,7 +40,7 @@ def save_reading(reading: Reading, path: str | Path, overwrite: bool = False) ->
 
     >>> save_reading(reading, "readings/slide_1.ada.reading.json")
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already. Choose another name, or pass overwrite=True.")
     stored = _Recording(

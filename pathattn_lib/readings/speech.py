@@ -47,7 +47,7 @@ def add_speech(
 
     >>> add_speech(reading, "voice.m4a", offset_s=-3.0, model="openai/whisper-base")
     """
-    path = Path(transcript)
+    path = Path(transcript).expanduser()
     if path.suffix.lower() not in AUDIO_SUFFIXES:
         reading = replace(reading, utterances=read_transcript(path, offset_s))
     elif model is None:

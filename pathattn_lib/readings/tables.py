@@ -60,16 +60,19 @@ def read_log_table(path: Path, columns: Mapping[str, str]) -> list[Log]:
                 "um_per_px": zooms[rows] / slide.mpp,
                 "scale": 1 / zooms[rows],
             }[zoom]
-        size = np.column_stack([px(side) for side in sides]) if all(sides) else None
+        if all(sides):
+            size = np.column_stack([px(side) for side in sides])
+        else:
+            size = downsample[:, None] * WINDOW_PX
         centre = np.column_stack([px(name) for name in names])
         if corner:
-            centre += np.divide(size, 2)
+            centre += size / 2
         if qupath:
             centre += slide.offset
         if canvas[0] is not None and canvas[1] is not None:  # a rotated view's size is its bounds
             window = np.column_stack([canvas[0][rows], canvas[1][rows]])
         else:
-            window = np.array(WINDOW_PX) if size is None else size / downsample[:, None]
+            window = size / downsample[:, None]
         start = time_s[rows[0]] if dated else 0
         return viewport_table(slide, time_s[rows] - start, centre, downsample, window)
 

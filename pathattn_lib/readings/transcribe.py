@@ -36,7 +36,7 @@ def transcribe(audio: str | Path, model: str | Path, offset_s: float = 0) -> tup
 
     >>> transcribe("voice.webm", "openai/whisper-base")
     """
-    samples = decode_audio(Path(audio))
+    samples = decode_audio(Path(audio).expanduser())
     spans = speech_spans(samples)
     whisper, processor = _load(str(model))
     spoken = []

@@ -46,6 +46,13 @@ def test_a_renamed_download_is_still_recognised(tmp_path):
         pa.load_reading(path, blank_slide(size=(4000, 3000)))
 
 
+def test_a_recording_goes_on_another_slide_only_when_asked(tmp_path):
+    path = pa.save_reading(reading_of(slide="case"), tmp_path / "a.reading.json")
+    with pytest.raises(pa.InputError, match="no reading of the slide 'renamed'.*slide_id="):
+        pa.load_reading(path, blank_slide("renamed"))
+    assert pa.load_reading(path, blank_slide("renamed"), slide_id="case").slide == "case"
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

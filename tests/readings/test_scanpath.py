@@ -20,6 +20,11 @@ def test_pauses_are_the_stops_at_any_rate(views):
     np.testing.assert_allclose(points[["x", "y", "magnification", "dwell_s"]], STOPS, atol=0.01)
 
 
+def test_the_last_view_of_a_log_with_no_closing_row_is_kept():
+    points = pa.scanpath(pa.Reading(events(jumps())[:-1])).points
+    assert points.dwell_s.tolist() == [3, 5, 4]
+
+
 def test_a_nudge_continues_a_pause_and_a_zoom_or_a_return_starts_one():
     stops = [(5000, 5000, 10, 2), (5100, 5000, 10, 2), (5100, 5000, 20, 1), (5000, 5000, 10, 1)]
     points = pa.scanpath(reading_of(stops)).points
@@ -66,7 +71,11 @@ def test_the_lead_stops_at_what_was_said_before():
 
 @pytest.mark.parametrize(
     "halves",
-    [("there is no", "perineural invasion here"), ("I cannot see definite", "PNI in this nerve.")],
+    [
+        ("there is no", "perineural invasion here"),
+        ("I cannot see definite", "PNI in this nerve."),
+        ("There is no...", "Perineural invasion."),
+    ],
 )
 def test_a_denial_that_spans_two_captions_is_still_a_denial(halves):
     assert labels((4, 5, halves[0]), (5, 7, halves[1])) == [0, 0, 0]

@@ -1,5 +1,6 @@
 import json
 
+import pysubs2
 import pytest
 
 import pathattn_lib as pa
@@ -25,6 +26,16 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_utterances(tmp_path, name):
     assert read_transcript(written(tmp_path / name, FILES[name])) == SAID
+
+
+@pytest.mark.parametrize("kind", ["srt", "vtt"])
+def test_subtitles_from_another_writer_keep_their_times(tmp_path, kind):
+    subtitles = pysubs2.SSAFile()
+    subtitles.extend(pysubs2.SSAEvent(n * 70_001, n * 70_001 + 999, text=f"{n}") for n in range(99))
+    found = read_transcript(written(tmp_path / f"a.{kind}", subtitles.to_string(kind)))
+    assert [
+        (round(each.start_s * 1000), round(each.end_s * 1000), each.text) for each in found
+    ] == [(event.start, event.end, event.text) for event in subtitles]
 
 
 def test_the_offset_moves_speech_onto_the_logs_clock(tmp_path):
