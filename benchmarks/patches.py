@@ -3,6 +3,7 @@
 python benchmarks/patches.py [SLIDE]
 
 Without a slide, one is drawn: pink noise in 240 px JPEG tiles, which the patches straddle.
+LazySlide is measured too where it is installed; it is heavy, so give it its own environment.
 """
 
 import sys
@@ -11,6 +12,8 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -23,6 +26,7 @@ import pathattn_lib as pa
 from pathattn_lib.slides.slide import READ_THREADS
 
 PATCH_PX, OUT_PX = 512, 256
+Reader = Callable[[np.ndarray], np.ndarray]
 
 
 def best_of_three(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
@@ -47,27 +51,46 @@ def reading(slide: pa.Slide) -> None:
     coords = pa.patch_grid(slide, PATCH_PX * slide.mpp, order="raster")[0]
     coords = coords[(coords + PATCH_PX <= slide.size).all(axis=1)][:1000]
 
-    def region_by_region() -> np.ndarray:
+    def read_region() -> Reader:
         handle = openslide.OpenSlide(slide.path)
 
         def read(corner: np.ndarray) -> np.ndarray:
             patch = handle.read_region(tuple(corner), 0, (PATCH_PX, PATCH_PX)).convert("RGB")
             return np.array(patch.resize((OUT_PX, OUT_PX), Image.Resampling.BOX))
 
-        with ThreadPoolExecutor(READ_THREADS) as pool:
-            return np.array(list(pool.map(read, coords)))
+        return read
 
-    theirs_s, theirs = best_of_three(region_by_region)
+    def lazyslide() -> Reader:
+        """What its tile dataset does for each tile."""
+        from wsidata.reader import OpenSlideReader
+
+        reader = OpenSlideReader(slide.path)
+        return lambda corner: reader.resize_img(
+            reader.get_region(*corner, PATCH_PX, PATCH_PX), (OUT_PX, OUT_PX)
+        )
+
+    def in_threads(peer: Callable[[], Reader]) -> np.ndarray:
+        with ThreadPoolExecutor(READ_THREADS) as pool:
+            return np.array(list(pool.map(peer(), coords)))
+
     ours_s, ours = best_of_three(
         lambda: pa.open_slide(slide.path, slide.mpp).read_patches(coords, PATCH_PX, OUT_PX)
     )
-    gap = cv2.absdiff(ours.reshape(-1, OUT_PX), theirs.reshape(-1, OUT_PX)).max()
-    assert gap <= 2, f"pixels differ by {gap} grey levels"
     print(
-        f"{len(coords)} patches of {PATCH_PX} px at {OUT_PX}, {READ_THREADS} threads: "
-        f"{len(coords) / ours_s:.0f} a second against read_region's {len(coords) / theirs_s:.0f}, "
-        f"{theirs_s / ours_s:.1f}x (largest difference {gap} of 255)"
+        f"{len(coords)} patches of {PATCH_PX} px at {OUT_PX} on {READ_THREADS} threads: "
+        f"{len(coords) / ours_s:.0f} a second"
     )
+    for peer in (read_region, lazyslide):
+        if peer is lazyslide and not find_spec("wsidata"):
+            print("  lazyslide: not installed, so not measured")
+            continue
+        theirs_s, theirs = best_of_three(partial(in_threads, peer))
+        gap = cv2.absdiff(ours.reshape(-1, OUT_PX), theirs.reshape(-1, OUT_PX)).max()
+        assert gap <= 2, f"pixels differ by {gap} grey levels"
+        print(
+            f"  {peer.__name__}: {len(coords) / theirs_s:.0f} a second, so ours is "
+            f"{theirs_s / ours_s:.1f}x (largest difference {gap} of 255)"
+        )
 
 
 def painting(count: int, patch_px: int) -> None:

@@ -165,7 +165,11 @@ def _geometry(path: Path, file: h5py.File) -> dict[str, Any]:
 
 def _sibling_coords(path: Path) -> dict[str, Any]:
     """Nothing can confirm these but their count, so only the tools' own places are tried."""
-    for folder in (path.parent, path.parent.parent / "h5_files", path.parent.parent / "patches"):
+    here, above = path.parent, path.parent.parent
+    folders = [here, above / "h5_files", above / "patches"]
+    if above.name == "pt_files":  # HistGen has a folder for each encoder
+        folders += [above.parent / "h5_files" / here.name, above.parent / "patches"]
+    for folder in folders:
         for name in (f"{path.stem}.h5", f"{path.stem}_patches.h5"):
             if fields := _geometry_at(folder / name):
                 return fields

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -115,9 +116,13 @@ def _timm(source: str) -> Network:
     model: Any = timm.create_model(name, pretrained=True, num_classes=0)
     model.to(best_device()).eval()
 
-    def embed(pixels: torch.Tensor) -> torch.Tensor:
-        if hasattr(model, "set_input_size") and model.patch_embed.img_size != pixels.shape[2:]:
-            model.set_input_size(img_size=tuple(pixels.shape[2:]))
-        return model(pixels)
+    @lru_cache(1)
+    def sized(side: int) -> Any:
+        if not hasattr(model, "set_input_size") or model.patch_embed.img_size == (side, side):
+            return model
+        resized = deepcopy(model)  # resampling a ViT's position embeddings cannot be undone
+        resized.set_input_size(img_size=(side, side))
+        return resized
 
-    return Network(embed, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+    return Network(lambda pixels: sized(pixels.shape[-1])(pixels), mean, std)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ SUFFIXES = (  # for finding slides in a folder; `open_slide` itself goes by a fi
 )
 PLAUSIBLE_MPP = (0.08, 10.0)  # a 100x objective to a 1x one; printers' dpi fall far outside
 MAX_REGION_PX = 2**28  # of one region that is returned
+MAX_TILE_PX = 2**14  # along either side
 BLOCK_PX = 2**22  # of a level that is read at once
 READ_THREADS = min(8, os.cpu_count() or 1)
 SAMPLES, SAMPLE_BYTES = 64, 2**14  # what the fingerprint reads of a slide's file
@@ -142,6 +144,10 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
             handle = openslide.OpenSlide(path)
             handle.set_cache(_tile_cache())
             size, tags = handle.dimensions, dict(handle.properties)
+            # OpenSlide ends the whole process when it cannot allocate a damaged header's tile.
+            sides = [int(tags[key]) for key in tags if re.search(r"\]\.tile-(width|height)$", key)]
+            if max(sides, default=0) > MAX_TILE_PX:
+                raise OSError(f"it claims tiles of {max(sides):,} px, over {MAX_TILE_PX:,}")
         else:
             size = _plain_size(path)
     x, y, width, height = (

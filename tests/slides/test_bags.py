@@ -86,6 +86,15 @@ def test_clam_files_find_their_siblings(tmp_path, patches, opened):
     assert np.array_equal(bag.coords, COORDS) and np.array_equal(bag.features, FEATURES)
 
 
+@pytest.mark.parametrize("with_h5_files", [True, False])
+def test_histgens_folder_per_encoder(tmp_path, with_h5_files):
+    if with_h5_files:
+        write(tmp_path / "h5_files/dinov2/a.h5", FEATURES, COORDS)
+    write(tmp_path / "patches/a.h5", coords=COORDS[::-1] if with_h5_files else COORDS, **CLAM)
+    bag = load_bag(write(tmp_path / "pt_files/dinov2/a.pt", FEATURES))
+    assert np.array_equal(bag.require_coords(), COORDS) and bag.patch_px == 1024
+
+
 def test_a_patch_file_from_another_run_is_not_believed(tmp_path):
     path = write(tmp_path / "h5_files/a.h5", FEATURES, COORDS)
     write(tmp_path / "patches/a.h5", coords=COORDS * 2, **CLAM)

@@ -22,6 +22,7 @@ MASKS = ["saved.png", "labels.png", "labels.tif", "mask.geojson", "mask.xml"]
 BAGS = ["ours.h5", "tensor.pt"]
 # In the other formats, a changed pixel or digit is just another valid file.
 WITH_CHECKSUMS = ["saved.png", "labels.png", "ours.h5"]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 seeded = settings(derandomize=True, max_examples=30, deadline=None)
 
 
@@ -72,7 +73,6 @@ def test_a_truncated_file_is_refused_or_read_whole(read, name, share):
     assert cut is None or np.array_equal(cut, whole)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", SLIDES + MASKS + BAGS)
 @seeded
 @given(seed=st.integers(0, 2**16), reach=st.sampled_from([300, 3000, 10**6]))

@@ -140,6 +140,14 @@ def test_sizes_past_the_limits_are_refused(make_slide, texture, tmp_path):
         open_slide(tmp_path / "huge.png", mpp=1)
 
 
+def test_a_header_that_claims_huge_tiles_is_refused_before_any_is_read(make_slide, texture):
+    path = make_slide(texture(64, 64)).path
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["TileWidth"].overwrite(2**23, dtype=4)
+    with pytest.raises(InputError, match="claims tiles"):
+        open_slide(path)
+
+
 def test_the_fingerprint_follows_content_and_scale_but_not_the_path(make_slide, texture, tmp_path):
     slide = make_slide(texture(600, 600))
     copy = shutil.copy(slide.path, tmp_path / "elsewhere.tiff")
