@@ -1,6 +1,5 @@
 """Bags on disk: TRIDENT's and CLAM's HDF5 files, and `.pt` tensors. We write TRIDENT's layout."""
 
-import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -178,13 +177,11 @@ def _sibling_coords(path: Path) -> dict[str, Any]:
 
 def _sibling_geometry(path: Path, coords: np.ndarray) -> dict[str, Any]:
     """The size from a patch file nearby that has these same coordinates, in whatever order."""
-    places = ("patches", "../patches", "../../patches", "../*/patches", "../../*/patches")
-    for place in places:
-        for found in sorted(path.parent.glob(f"{place}/{glob.escape(path.stem)}.h5")):
-            fields = _geometry_at(found)
-            theirs = np.unique(fields.pop("coords", []), axis=0)
-            if "patch_px" in fields and np.array_equal(theirs, np.unique(coords, axis=0)):
-                return fields
+    for folder in path.parents[:3]:
+        fields = _geometry_at(folder / "patches" / f"{path.stem}.h5")
+        theirs = np.unique(fields.pop("coords", []), axis=0)
+        if "patch_px" in fields and np.array_equal(theirs, np.unique(coords, axis=0)):
+            return fields
     return {}
 
 

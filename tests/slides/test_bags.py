@@ -75,7 +75,7 @@ def test_a_trident_file_gives_the_level_0_side(tmp_path):
         load_bag(path, patch_px=512)
 
 
-@pytest.mark.parametrize("patches", ["feats/patches", "patches", "results/patches"])
+@pytest.mark.parametrize("patches", ["feats/patches", "patches"])
 @pytest.mark.parametrize("opened", ["h5_files/a [1].b.h5", "pt_files/a [1].b.pt"])
 def test_clam_files_find_their_siblings(tmp_path, patches, opened):
     write(tmp_path / "feats/h5_files/a [1].b.h5", FEATURES, COORDS)
