@@ -112,9 +112,12 @@ def _machine_written(path: Path, aliases: spreadsheets.Aliases) -> pd.DataFrame 
             name: object if meaning in OWNERS or ":" in first[name].iloc[0] else float
             for name, meaning in meanings.items()
         }
+        floats = [name for name, kind in kinds.items() if kind is float]
+        expected = np.transpose([spreadsheets.numbers(first, name, path) for name in floats])
         frame = pd.read_csv(
             io.BytesIO(data),
             sep=max("\t,;", key=data[:4000].decode("latin-1").partition("\n")[0].count),
+            decimal="," if "," in "".join(first[floats].to_numpy().ravel()) else ".",
             header=None,
             skiprows=1,
             dtype={place: kinds.get(name, "category") for place, name in enumerate(first)},
@@ -132,7 +135,7 @@ def _machine_written(path: Path, aliases: spreadsheets.Aliases) -> pd.DataFrame 
         frame[name] = pd.Series([cell.strip() for cell in frame[name]], dtype=object)
     frame.index, frame.columns = frame.index + 2, first.columns
     frame.attrs = first.attrs
-    return frame
+    return frame if np.allclose(frame[floats][: len(first)], expected) else None
 
 
 def _refuse_cut_number(frame: pd.DataFrame, path: Path) -> None:

@@ -27,12 +27,13 @@ def label_pauses(
     a long look at something else does not inherit the label from its last half second.
     """
     labels = {finding: np.zeros(len(start_s)) for finding in LABELS}
+    late_s = reading.tick_s / 2  # a sampled log shows each move this late, on average
     silent_since = -np.inf
     for said in _sentences(reading.utterances):
-        begin = min(said.start_s, max(said.start_s - lead_s, silent_since))
-        silent_since = said.end_s
-        near = slice(np.searchsorted(end_s, begin, "right"), np.searchsorted(start_s, said.end_s))
-        overlap = np.minimum(end_s[near], said.end_s) - np.maximum(start_s[near], begin)
+        begin = min(said.start_s, max(said.start_s - lead_s, silent_since)) + late_s
+        end, silent_since = said.end_s + late_s, said.end_s
+        near = slice(np.searchsorted(end_s, begin, "right"), np.searchsorted(start_s, end))
+        overlap = np.minimum(end_s[near], end) - np.maximum(start_s[near], begin)
         if not overlap.any():
             continue
         covered = overlap / (end_s[near] - start_s[near])

@@ -1,6 +1,7 @@
 """A reading: where one person's viewer was on one slide, over time, and what they said."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,14 @@ class Reading:
         """The time of the last row, on a clock that starts at 0."""
         return float(self.viewports["time_s"].iloc[-1])
 
+    @cached_property
+    def tick_s(self) -> float:
+        """The time between rows of a log that samples steadily; 0 in a log of changes."""
+        steps = np.diff(self.viewports["time_s"].to_numpy())
+        tick = float(np.median(steps)) if len(steps) else np.inf
+        steady = tick < 1.5 and np.mean(np.abs(steps - tick) <= 0.2 * tick) > 0.8
+        return tick if steady else 0.0
+
     def held_s(self) -> np.ndarray:
         """How long each row's view lasted.
 
@@ -83,10 +92,8 @@ class Reading:
         steps = np.diff(self.viewports["time_s"].to_numpy())
         if not self.timed or not len(steps):
             return np.ones(len(self.viewports))
-        tick = np.median(steps)
-        ticks = tick < 1.5 and np.mean(np.abs(steps - tick) <= 0.2 * tick) > 0.8
         before, last = self.viewports.to_numpy()[-2:, 1:]
-        return np.append(steps, tick if ticks or (before != last).any() else 0.0)
+        return np.append(steps, np.median(steps) if (before != last).any() else self.tick_s)
 
     def __repr__(self) -> str:
         return (

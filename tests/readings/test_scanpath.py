@@ -56,7 +56,16 @@ def test_speech_labels_the_pauses_that_it_overlaps():
 
 def test_eyes_lead_the_voice():
     stops = [(5000, 5000, 10, 3), (20_000, 5000, 20, 1), (30_000, 5000, 4, 8)]
-    assert labels((4, 5, "PNI"), stops=stops) == [0, 1, 0]
+    reading = reading_of(stops, utterances=[pa.Utterance(4, 4.6, "PNI")])
+    assert pa.scanpath(reading).points[PNI].tolist() == [0, 1, 0]
+    assert pa.scanpath(reading, lead_s=0).points[PNI].tolist() == [0, 0, 1]
+
+
+def test_a_slow_log_shows_a_move_late_and_speech_allows_for_it():
+    stops = [(5000, 5000, 10, 3.2), (20_000, 5000, 20, 3)]
+    for views in (jumps(stops), jumps(stops)[::20]):
+        path = pa.scanpath(pa.Reading(views, [pa.Utterance(4.1, 5, "PNI")]))
+        assert path.positive().x.tolist() == [20_000]
 
 
 def test_a_long_look_elsewhere_does_not_inherit_the_next_label():
