@@ -26,10 +26,10 @@ SPLITS = ("base", "train", "val", "test", "showcase")
 
 CASE_COLUMNS = {
     "slide_id": ("slide name", "image id"),
-    "patient": ("patient id", "case id"),
+    "patient": ("patient id", "subject id", "subject", "participant", "case id"),
     "split": (),
     "slide": ("slide path", "slide file"),
-    "mpp": (),
+    "mpp": ("microns per pixel", "µm per pixel", "um per pixel"),
     "mask": (),
     "tumour_classes": (),
     "features": (),
@@ -39,10 +39,16 @@ CASE_COLUMNS = {
     "report": ("report text",),
     "question": (),
 }
-READING_COLUMNS = dict.fromkeys(
-    ("slide_id", "reader", "expertise", "log", "log_slide", "transcript", "offset_s", "simulated"),
-    (),
-)
+READING_COLUMNS = {
+    "slide_id": ("slide",),
+    "reader": (),
+    "expertise": (),
+    "log": (),
+    "log_slide": (),
+    "transcript": (),
+    "offset_s": ("offset",),
+    "simulated": (),
+}
 _SPLIT_WORDS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 _YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": False}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pathattn_lib.cohorts.layout import SPLITS, read_json, split_named
+from pathattn_lib.cohorts.layout import CASE_COLUMNS, SPLITS, read_json, split_named
 from pathattn_lib.errors import InputError
 from pathattn_lib.spreadsheets import numbers, read_table
 
@@ -24,11 +24,11 @@ _COLUMNS = {
         "image",
         "id",
     ),
-    "patient": ("patient id", "case id", "case", "subject"),
+    "patient": (*CASE_COLUMNS["patient"], "case"),
     "report": ("report text", "pathology report", "text", "diagnosis"),
     "split": ("set", "subset", "partition"),
     "question": (),
-    "mpp": (),
+    "mpp": CASE_COLUMNS["mpp"],
 }
 # WSI-Bench's conversation files mix tasks without naming them; only its reports have this frame.
 _REPORT_FRAME = re.compile(r"^Microscopic observation|Based on these observations")
