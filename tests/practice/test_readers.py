@@ -68,6 +68,7 @@ def test_logs_come_through_the_real_loader_at_20_hz_in_the_papers_window(practic
     for reading in readings:
         views = reading.viewports
         assert reading.simulated and reading.utterances
+        assert 14 < views["magnification"].max() <= 20
         assert np.diff(views["time_s"]) == pytest.approx(0.05)
         screen_px = views[["width", "height"]].mul(views["magnification"], axis=0) * 2.0 / 10
         assert np.allclose(screen_px, (1912, 930), rtol=0.002)

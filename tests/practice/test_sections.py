@@ -70,7 +70,7 @@ def test_pieces_join_without_a_seam(painter):
     whole = painter.paint(2000, 1500, 600, 400, 0.5).astype(int)
     pieces = np.vstack([painter.paint(2000, top, 600, 200, 0.5) for top in (1500, 1700)])
     assert np.abs(whole - pieces).mean() < 0.5
-    assert np.abs(whole - pieces)[198:202].mean() < 3
+    assert np.abs(whole - pieces)[198:202].mean() < 0.5
 
 
 def test_every_resolution_shows_the_same_tissue(painter):

@@ -116,7 +116,8 @@ def _edges(width_um: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     angle = rng.uniform(0, 2 * np.pi) + rng.choice([-1, 1]) * turn
 
     def ripple(waves: range, size: float) -> np.ndarray:
-        return sum(rng.normal(0, size / k) * np.cos(k * turn + rng.uniform(0, 7)) for k in waves)
+        each = [rng.normal(0, size / k) * np.cos(k * turn + rng.uniform(0, 7)) for k in waves]
+        return np.sum(each, axis=0)
 
     aspect = rng.uniform(0.68, 0.76) if width_um < 5000 else 0.6
     radius = (abs(np.cos(angle)) ** 2.6 + abs(np.sin(angle) / aspect) ** 2.6) ** (-1 / 2.6)

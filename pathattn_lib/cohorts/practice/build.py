@@ -23,7 +23,7 @@ from pathattn_lib.errors import InputError
 from pathattn_lib.reports.findings import FINDINGS
 from pathattn_lib.storage import atomic, data_folder, fingerprint
 
-GENERATOR = 2  # raise it whenever a change alters what is written, so that no cache is stale
+GENERATOR = 3  # raise it whenever a change alters what is written, so that no cache is stale
 RECIPE, PROGRESS, LOCK = "practice.json", ".progress", ".lock"
 PATCH_UM = 256
 MAX_THREADS = 4
@@ -40,7 +40,7 @@ class Size:
 
 SIZES = {
     "smoke": Size((6, 6, 4, 4, 2), 2400, 2800, 56),
-    "quick": Size((160, 80, 40, 40, 3), 3500, 10_500, 112),
+    "quick": Size((160, 80, 40, 40, 3), 3500, 10_500, 84),
     "paper": Size((600, 200, 100, 200, 3), 3500, 10_500, 112),
 }
 

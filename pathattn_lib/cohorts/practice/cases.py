@@ -49,6 +49,7 @@ def write_case(folder: Path, draw: Draw, width_um: float, tiles: Tiles | None) -
     """Returns the case's row of cases.csv, its rows of readings.csv and the tiles used."""
     showcase, name = draw.split == "showcase", draw.slide_id
     paint: Paint
+    others: tuple[str, ...]
     used: set[str] = set()
     if tiles is None:
         anatomy = plan_section(draw, width_um)

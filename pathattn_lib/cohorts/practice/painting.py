@@ -36,6 +36,11 @@ class Painter:
 
     def paint(self, left: int, top: int, width: int, height: int, mpp: float) -> np.ndarray:
         """uint8 [height, width, 3], for a rectangle in pixels of `mpp` µm."""
+        rim = 8 if mpp < 1 else 0  # close up, lines clipped at the edge would show as a seam
+        image = self._paint(left - rim, top - rim, width + 2 * rim, height + 2 * rim, mpp)
+        return image[rim : rim + height, rim : rim + width]
+
+    def _paint(self, left: int, top: int, width: int, height: int, mpp: float) -> np.ndarray:
         corner = np.array([left, top]) * mpp
         low, high = (corner // CELL_UM).astype(int), np.array([left + width, top + height]) * mpp
         cols, rows = (high // CELL_UM).astype(int) + 8
@@ -43,8 +48,8 @@ class Painter:
         if (near == GLASS).all():
             return np.full((height, width, 3), GLASS_GREY, np.uint8)
 
-        start = ((corner + self.shift_um) / mpp).round().astype(int)
-        image, grain = (_repeat(texture, *start, width, height) for texture in _textures(mpp))
+        x, y = ((corner + self.shift_um) / mpp).round().astype(int)
+        image, grain = (_repeat(texture, x, y, width, height) for texture in _textures(mpp))
         _paint_layers(image, self.layers, corner, mpp)
         _paint_nuclei(image, self.nuclei, corner, mpp)
         frame = np.array([[-9, -9], [width + 9, -9], [width + 9, height + 9], [-9, height + 9]])
@@ -131,7 +136,7 @@ def _repeat(texture: np.ndarray, left: int, top: int, width: int, height: int) -
 
 @cache
 def _textures(mpp: float) -> tuple[np.ndarray, ...]:
-    """Seamless squares of fibromuscular stroma (RGB) and of grain (grey, 128 changes nothing)."""
+    """Repeating squares of fibromuscular stroma (RGB) and of grain (grey, 128 changes nothing)."""
     side = round(PERIOD_UM / mpp)
     if mpp != FINEST_MPP:
         return tuple(

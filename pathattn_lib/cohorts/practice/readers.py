@@ -29,7 +29,7 @@ class Habits:
 
 
 HABITS = {
-    "specialist": Habits(0.62, 0.95, 60, 0.0),
+    "specialist": Habits(0.61, 0.95, 60, 0.0),
     "generalist": Habits(0.54, 0.75, 90, 0.06),
     "resident": Habits(0.43, 0.5, 130, 0.25),
 }
@@ -57,7 +57,7 @@ class _Session:
         self._rest()
 
     def _rest(self) -> None:
-        self.time_s += 0.3 + self.rng.gamma(2, 0.54) * (3.3 / max(self.power, 2)) ** 1.1
+        self.time_s += 0.3 + self.rng.gamma(2, 0.55) * (3.3 / max(self.power, 2)) ** 1.1
         self.frames.append((self.time_s, *self.at, self.power))
 
     def log(self, mpp: float) -> pd.DataFrame:
@@ -89,7 +89,7 @@ def simulate_reader(
     size = np.array(regions.grades.shape[::-1]) * regions.cell_um
     overview = float(min((WINDOW_PX * 10 / size).min(), 4))
     budget_s = WHOLE_SLIDE_S * min(size[0] / WHOLE_SLIDE_UM, 1) ** 0.75 * rng.uniform(0.72, 1.25)
-    highest = min(rng.lognormal(np.log(15), 0.25), 20)
+    highest = min(14.5 + rng.exponential(1.2), 20)  # near 15x, and on the 20x map
     tissue = regions.places(regions.grades != GLASS)
     tumour, findings = _targets(regions)
     agenda = [name for name in findings if rng.random() < habits.notices]

@@ -155,7 +155,7 @@ def _capsule(drawing: Drawing, anatomy: Anatomy) -> None:
     inward /= np.hypot(*inward.T)[:, None]
     for colour, width in (((230, 142, 192), 6), ((246, 214, 232), 2), ((218, 112, 174), 2)):
         run = (rng.integers(len(edge), size=(700, 1)) + np.arange(6)) % len(edge)
-        depth = rng.uniform(0, CAPSULE_UM, (700, 1)) + rng.normal(0, 1.6, run.shape).cumsum(1)
+        depth = rng.uniform(0, CAPSULE_UM, (700, 1)) + rng.normal(0, 1.6, (700, 6)).cumsum(1)
         drawing.lines(edge[run] + inward[run] * depth[..., None], colour, width, 0.1)
     at = rng.uniform(0, len(edge) - 1, 700)
     before, ahead = at.astype(int), np.diff(edge, axis=0)[at.astype(int)]

@@ -107,7 +107,7 @@ OVERCALLS = ("Maybe pattern three here.", "This could be pattern three.")
 
 
 def pick(choices: Sequence[str], rng: np.random.Generator) -> str:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def write_report(truth: Truth, findings: Sequence[str], rng: np.random.Generator) -> str:
