@@ -116,15 +116,20 @@ def reading_layers(readings: Sequence[Reading], slide: Slide, name: str) -> list
         paths = [path_of(index, labelled) for index in [*groups.values()][group]]
         return _heat(saliency(paths, slide, finding, magnification=[*scales.values()][scale]))
 
+    def load_path(index: int) -> Reply:
+        fields, buffers = _pauses(path_of(index, True))
+        return fields | {"name": titles[index]}, buffers
+
     menus = {"reader": [*groups], "finding": [*topics, *findings], "magnification": [*scales]}
     return [
         Layer("heatmap", name, load_map, menus),
-        Layer("scanpath", name, lambda index: _pauses(path_of(index, True)), {"reader": titles}),
+        Layer("scanpath", name, load_path, {"reader": titles}),
     ]
 
 
 def reader_title(reading: Reading) -> str:
-    traits = ", ".join(filter(None, ["simulated" if reading.simulated else "", reading.expertise]))
+    words = ["simulated" if reading.simulated else "", reading.expertise]
+    traits = ", ".join(word for word in words if word not in reading.reader)
     return (reading.reader or "Unnamed reader") + (f" ({traits})" if traits else "")
 
 

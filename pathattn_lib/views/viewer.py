@@ -46,7 +46,7 @@ class Viewer(anywidget.AnyWidget):
     mask = traitlets.Unicode().tag(sync=True)
     scanpath = traitlets.Unicode().tag(sync=True)
     opacity = traitlets.Float(0.65, min=0, max=1).tag(sync=True)
-    threshold = traitlets.Float(0.05, min=0, max=1).tag(sync=True)
+    threshold = traitlets.Float(0, min=0, max=1).tag(sync=True)
     recording = traitlets.Bool().tag(sync=True)
 
     _bundle = traitlets.Instance(ipywidgets.Widget).tag(
@@ -65,7 +65,7 @@ class Viewer(anywidget.AnyWidget):
         self._by_id: dict[int, Layer] = {}
         self._recorders: dict[str, Recorder] = {}
         self._replayed: Reading | None = None
-        facts = {"name": self.slide.name, "size": self.slide.size, "mpp": self.slide.mpp}
+        facts = {key: getattr(self.slide, key) for key in ("name", "size", "bounds", "mpp")}
         super().__init__(
             _bundle=_shared_bundle(),
             _slide=facts | {"note": note, "height_px": height, "tile_px": tiles.TILE_PX},

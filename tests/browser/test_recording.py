@@ -112,10 +112,7 @@ def test_speech_labels_the_view_at_which_it_was_spoken(notebook, folder, voice):
     assert speech_spans(sound)[0][0] == pytest.approx(
         speech_spans(decode_audio(voice))[0][0], abs=1
     )
-    try:
-        spoken = pa.transcribe(reading.audio, "openai/whisper-base", reading.audio_offset_s)
-    except pa.InputError as error:
-        pytest.skip(str(error))
+    spoken = pa.transcribe(reading.audio, "openai/whisper-base", reading.audio_offset_s)
     path = pa.scanpath(replace(reading, utterances=spoken))
     assert {10, 20, 4} <= set(path.points["magnification"].round())
     assert set(path.positive("perineural_invasion")["magnification"].round()) == {20}
@@ -146,6 +143,23 @@ def test_a_killed_tab_and_a_dead_kernel_keep_their_recordings(new_notebook, prea
     (second,) = set(folder.iterdir()) - set(first)
     assert read_recording(second).viewports["magnification"].iloc[-1] == pytest.approx(20, abs=0.1)
     assert all(path.read_bytes() == content for path, content in first.items())
+
+
+def test_running_the_cell_again_in_mid_reading_saves_it_once(notebook, folder):
+    viewer = notebook.view(f"viewer = {recorder(folder)}\nviewer")
+    viewer.get_by_label("Microphone").check()
+    start(viewer)
+    hold(viewer, 1)
+    other_view = notebook.view("viewer")  # waits to rescue the same recording
+    notebook.run_all()
+    kept = """() => new Promise((done) => indexedDB.open("pathattn").onsuccess = ({ target }) => {
+        const count = target.result.transaction("headers").objectStore("headers").count();
+        count.onsuccess = () => done(count.result);
+    })"""
+    wait_for(lambda: notebook.page.evaluate(kept) == 0, "the browser to let go of its copy")
+    sharp(other_view)
+    assert only_reading(folder).duration_s > 1
+    assert len(list(folder.iterdir())) == 2
 
 
 def test_a_failed_save_is_shown_and_can_be_repeated(notebook, folder):

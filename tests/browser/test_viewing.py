@@ -63,7 +63,6 @@ viewer.fly_to({MARKER_CENTRE[0] + 30}, {MARKER_CENTRE[1] - 20}, 2)""")
         for menu, name in (("Mask", "Labels"), ("Map", "Hot")):
             viewer.get_by_label(menu, exact=True).select_option(name)
             painted = np.abs(stage(sharp(viewer)) - bare).max(axis=-1) > 20
-            painted[-150:, -250:] = False  # the legend
             assert box_of(painted) == pytest.approx(marker, abs=2)
             viewer.get_by_label(menu, exact=True).select_option("None")
 
@@ -87,7 +86,7 @@ def test_keys_steer_the_slide_and_not_the_notebook(notebook):
     viewer.locator(".pa-stage").click(position={"x": 200, "y": 200})
     keyboard = notebook.page.keyboard
     keyboard.press("h")
-    expect(viewer.locator(".pa-legend")).to_be_hidden()
+    expect(viewer.locator(".pa-legend")).to_contain_text("Hidden")
     before = stage(viewer)
     keyboard.press("ArrowUp")
     moved = box_of(is_black(stage(sharp(viewer)))) - box_of(is_black(before))

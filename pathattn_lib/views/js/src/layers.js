@@ -23,7 +23,7 @@ export function showLayer(model, layer, chosen) {
 
 export class Layers {
   bar = h("div.bar.layers");
-  legend = h("div.card.legend");
+  legend = h("div.bar.small.legend");
   overlay = new Overlay();
   #menus = h("div.menus");
   #sliders = {};
@@ -105,7 +105,7 @@ export class Layers {
     if (this.#fetched.size > KEPT_LAYERS) this.#fetched.delete(this.#fetched.keys().next().value);
     try {
       const data = await this.#fetched.get(key);
-      if (key === this.#wanted[kind]) this.#loaded[kind] = { ...data, name: layer.name };
+      if (key === this.#wanted[kind]) this.#loaded[kind] = { name: layer.name, ...data };
     } catch (error) {
       this.#fetched.delete(key);
       if (key === this.#wanted[kind]) this.#wanted[kind] = undefined;
@@ -126,21 +126,22 @@ export class Layers {
   #restyle() {
     const kinds = Object.keys(KINDS).filter((kind) => this.#wanted[kind]);
     this.legend.replaceChildren(...kinds.map((kind) => this.#legendOf(kind, this.#loaded[kind])));
-    this.legend.hidden = !kinds.length || this.overlay.element.hidden;
+    if (this.overlay.element.hidden) this.legend.replaceChildren("Hidden: press H to show them.");
+    this.legend.hidden = !kinds.length;
     this.legend.ariaBusy = kinds.some((kind) => !this.#loaded[kind]);
     this.#paint();
   }
 
   #legendOf(kind, data) {
     if (!data) return h("div.muted", {}, `Loading the ${KINDS[kind].toLowerCase()}…`);
-    const title = h("div.name", {}, data.name);
+    const title = h("span.name", {}, data.name);
     if (data.empty) return h("div", {}, title, h("div.muted", {}, "Nothing for this choice"));
     if (kind !== "heatmap") return h("div", {}, title, data.classes.map(swatch));
     const cut = h("div.cut");
     cut.style.width = `${100 * this.model.get("threshold")}%`;
     const ramp = h("div.ramp", {}, cut);
     ramp.style.background = GRADIENT;
-    return h("div", {}, title, ramp, h("div.ends", {}, h("span", {}, "0"), h("span", {}, "peak")));
+    return h("div", {}, title, "0", ramp, "peak");
   }
 
   #paint() {

@@ -31,24 +31,27 @@ export function mount(el, model, lastingModel) {
   const layers = new Layers(model, stage, ask, onError);
   const help = helpCard();
   stage.element.append(layers.overlay.element, navigator(stage, thumbnailUrl), scaleBar(stage));
-  stage.element.append(layers.legend, h("div.card.waiting", {}, "Waiting for the kernel…"), help);
+  const note = slide.note && h("div.card.note", {}, slide.note);
+  const waiting = h("div.card.waiting", {}, "Waiting for the kernel…");
+  stage.element.append(h("div.notices", {}, note, help, waiting));
 
   const toggleHelp = () => (help.hidden = !help.hidden);
   const fullScreen = () =>
     document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen();
   const header = h(
-    "div.bar",
+    "div.bar.header",
     {},
-    h("div.title", {}, h("b", {}, slide.name), slide.note && h("span.note", {}, slide.note)),
+    h("b.title", { title: slide.name }, slide.name),
     objectives(stage),
     h("button", { onclick: fullScreen }, "Full screen"),
     h("button", { onclick: toggleHelp, "aria-label": "Keys" }, "?"),
   );
   const body = h("div.body", {}, stage.element, reportPanel(model));
-  body.style.height = `${slide.height_px}px`;
+  body.style.setProperty("--height", `${slide.height_px}px`);
   const footer = h("div");
   const root = h("div.viewer");
-  root.append(header, layers.bar, problem, body, footer);
+  // All that can change height lies under the slide, which so stays put and level with a linked one.
+  root.append(header, body, problem, footer, layers.bar, layers.legend);
   el.append(root);
   // After a click on a button the keys should still steer the slide.
   root.addEventListener("click", ({ detail, target }) => {

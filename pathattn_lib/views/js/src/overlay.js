@@ -6,7 +6,7 @@ import { h, sharpContext } from "./dom.js";
 import { interpolated, nearest, screenSize } from "./sampling.js";
 import { onScreen } from "./stage.js";
 
-const MASK_FILL = 0.45; // of the opacity; the outline is solid
+const MASK_FILL = 0.35; // of the opacity; the outline is solid
 const PATH_COLOUR = "#12355b";
 
 export class Overlay {

@@ -90,8 +90,8 @@ export class Stage extends EventTarget {
   }
 
   fit(immediately = false) {
-    const [width, height] = this.slide.size;
-    this.frame({ x: width / 2, y: height / 2, width, height }, immediately);
+    const [left, top, width, height] = this.slide.bounds;
+    this.frame({ x: left + width / 2, y: top + height / 2, width, height }, immediately);
   }
 
   /** A move that the user asked for, which stops at the slide's edge and the zoom's limits. */

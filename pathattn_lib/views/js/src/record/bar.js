@@ -20,6 +20,8 @@ export class RecordBar {
 
   constructor(mode, { model, stage, ask, onError, signal }) {
     Object.assign(this, { mode, model, stage, ask, onError, signal });
+    // A closed view goes on saving, but its kernel may be dead, so it lets a new view try too.
+    this.closed = new Promise((resolve) => signal.addEventListener("abort", resolve));
     this.microphone = new Microphone(mode, onError);
     this.marks = mode.findings.map((finding, index) => this.#markButton(finding, index + 1));
     this.keys = Object.fromEntries(
@@ -60,9 +62,9 @@ export class RecordBar {
     const started = new Date().toISOString().replace(/[-:]|\.\d+/g, "");
     const header = { id: uniqueId(), started, slide, reader, expertise, stem, owner, destination };
     this.#button.disabled = true;
-    whenUnclaimed(header.id, this.signal, async () => {
+    whenUnclaimed(header.id, async () => {
       const chunks = await this.microphone.during((stream) => this.#record(header, stream));
-      await this.#save(header, chunks, "Saved");
+      await Promise.race([this.#save(header, chunks, "Saved"), this.closed]);
     }).catch((error) => {
       this.#button.disabled = false;
       this.onError(error);
@@ -132,9 +134,10 @@ export class RecordBar {
     }
     if (!here.length && !this.#take) this.#tellKernel(false);
     const rescue = (header) =>
-      whenUnclaimed(header.id, this.signal, async () => {
-        const chunks = await keptChunks(header.id);
-        if (chunks.length) await this.#save(header, chunks, "Recovered");
+      whenUnclaimed(header.id, async () => {
+        const chunks = this.signal.aborted ? [] : await keptChunks(header.id);
+        if (!chunks.length) return;
+        await Promise.race([this.#save(header, chunks, "Recovered"), this.closed]);
       });
     await Promise.all(here.map(rescue));
   }

@@ -44,11 +44,9 @@ export async function forget(id) {
 
 /**
  * Run `work` once no other tab or view is recording or saving `id`. The claim ends with the work,
- * with `signal`, or with the tab. Pages served over plain HTTP have no locks; there, a recording
- * still in progress in another tab is saved twice, in part and in full.
+ * or with the tab. Pages served over plain HTTP have no locks; there, a recording that is still
+ * going on in another tab is saved twice, in part and in full.
  */
-export function whenUnclaimed(id, signal, work) {
-  const abandoned = new Promise((resolve) => signal.addEventListener("abort", resolve));
-  const claimed = () => signal.aborted || Promise.race([work(), abandoned]);
-  return navigator.locks ? navigator.locks.request(`pathattn:${id}`, claimed) : claimed();
+export function whenUnclaimed(id, work) {
+  return navigator.locks ? navigator.locks.request(`pathattn:${id}`, work) : work();
 }
