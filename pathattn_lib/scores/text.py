@@ -73,10 +73,11 @@ def _histgen(generated: list[str], references: list[str]) -> dict[str, Metric]:
 def _wsi_llava(generated: list[str], references: list[str]) -> dict[str, Metric]:
     ours, theirs = list(map(word_tokens, generated)), list(map(word_tokens, references))
     counts = bleu.bleu_counts(ours, theirs)
+    spaced = [list(map(" ".join, side)) for side in (ours, theirs)]
     values = {
         **{f"bleu_{n}": bleu.sentence_bleu(counts, n) for n in _ORDERS},
         "meteor_exact_stem": meteor.exact_stem_meteor(ours, theirs),
-        "rouge_l": np.array(list(map(rouge.sentence_union_rouge, generated, references))),
+        "rouge_l": np.array(list(map(rouge.sentence_union_rouge, *spaced))),
     }
     both_sides = counts[:, -2:].all(axis=1)
     return {name: Metric.mean(np.where(both_sides, each, np.nan)) for name, each in values.items()}
