@@ -76,7 +76,7 @@ class Gathering:
             self._add_speech(slide_id, rows[slide_id], paths)
 
     def _add_slides(self, slides: Place, masks: Place) -> None:
-        found = defaultdict(list)
+        found: dict[str, list[Path]] = defaultdict(list)
         apart = masks is not None and not _root(slides).is_relative_to(_root(masks))
         for path in files_in(slides, SLIDE_SUFFIXES):
             if _MASK_NAME.search(path.stem) or (apart and path.is_relative_to(_root(masks))):
