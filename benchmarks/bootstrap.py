@@ -7,9 +7,8 @@ import time
 
 import numpy as np
 
-import pathattn_lib as pa
 from pathattn_lib.scores.metric import Metric
-from pathattn_lib.scores.table import ArmScores
+from pathattn_lib.scores.table import ArmScores, score_table
 
 ARMS, SEEDS, METRICS, DRAWS = 5, 5, 20, 1000
 
@@ -42,7 +41,7 @@ def main() -> None:
             for seed in range(SEEDS)
         ]
         start = time.process_time()
-        table = pa.score_table(scores, draws=DRAWS)
+        table = score_table(scores, draws=DRAWS)
         middle = time.process_time()
         plain = in_a_loop(values[0, 0])
         ours_s, loop_s = middle - start, (time.process_time() - middle) * ARMS * METRICS
@@ -55,5 +54,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    pa.score_table([])  # loads the modules, outside the timing
     main()

@@ -22,8 +22,11 @@ PLAIN, TAP, EAGER = WAYS = ("no alignment", "AttentionTap", "output_attentions")
 ANSWER_TOKENS, WIDTH = 64, 576
 
 
-def measure(way: str, image_tokens: int, layers: int) -> tuple[float, float, np.ndarray]:
-    """The best step's CPU seconds, the process's peak GB, and the adapters' gradients."""
+def measure(way: str, image_tokens: int, layers: int) -> tuple[dict, float, np.ndarray]:
+    """The best step's CPU seconds by way, the process's peak GB, and the adapters' gradients.
+
+    The tap's steps alternate with plain ones, because two processes differ by more than it costs.
+    """
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=49_152,
@@ -42,7 +45,7 @@ def measure(way: str, image_tokens: int, layers: int) -> tuple[float, float, np.
     answer, human = torch.randint(49_152, (ANSWER_TOKENS,)), torch.rand(1, image_tokens) ** 8
     rows, columns = slice(image_tokens, None), slice(image_tokens)
 
-    def step() -> float:
+    def step(way: str) -> float:
         model.zero_grad()
         start = time.process_time()
         with pa.AttentionTap(model) if way == TAP else nullcontext() as tap:
@@ -58,7 +61,10 @@ def measure(way: str, image_tokens: int, layers: int) -> tuple[float, float, np.
         loss.backward()
         return time.process_time() - start
 
-    seconds = min(step() for _ in range(2 if image_tokens > 1000 else 4))
+    repeats = {PLAIN: 1, TAP: 3 if image_tokens > 1000 else 8, EAGER: 2}[way]
+    turns = (PLAIN, TAP) if way == TAP else (way,)
+    rounds = [[step(turn) for turn in turns] for _ in range(repeats)]
+    seconds = dict(zip(turns, np.min(rounds, axis=0), strict=True))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gradients = [weight.grad.ravel() for weight in model.parameters() if weight.requires_grad]
     return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6), torch.cat(gradients).numpy()
@@ -67,20 +73,21 @@ def measure(way: str, image_tokens: int, layers: int) -> tuple[float, float, np.
 def main(layers: int = 30) -> None:
     for image_tokens in (576, 2048):
         print(f"{image_tokens} image tokens, {layers} layers")
-        found = {}
+        seconds, gb, gradients = {}, {}, {}
         for way in WAYS:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                found[way] = pool.submit(measure, way, image_tokens, layers).result()
-            print(f"  {way:18} {found[way][0]:6.2f} CPU s {found[way][1]:5.2f} GB")
-        (plain_s, plain_gb, plain), (tap_s, tap_gb, ours), (eager_s, eager_gb, theirs) = (
-            found.values()
-        )
-        assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(ours - plain)
+                job = pool.submit(measure, way, image_tokens, layers)
+                timed, gb[way], gradients[way] = job.result()
+            seconds |= timed
+        for way in WAYS:
+            print(f"  {way:18} {seconds[way]:6.2f} CPU s {gb[way]:5.2f} GB")
+        gaps = {way: np.linalg.norm(gradients[TAP] - gradients[way]) for way in (PLAIN, EAGER)}
+        assert gaps[EAGER] < 0.01 * gaps[PLAIN]
         print(
-            f"  against output_attentions: {eager_s / tap_s:.2f}x as fast in "
-            f"{tap_gb / eager_gb:.0%} of the memory, with the same gradients\n"
-            f"  against no alignment: {tap_s / plain_s - 1:+.1%} time, "
-            f"{tap_gb / plain_gb - 1:+.1%} memory"
+            f"  against output_attentions: {seconds[EAGER] / seconds[TAP]:.2f}x as fast in "
+            f"{gb[TAP] / gb[EAGER]:.0%} of the memory, with the same gradients\n"
+            f"  against no alignment: {seconds[TAP] / seconds[PLAIN] - 1:+.1%} time, "
+            f"{gb[TAP] / gb[PLAIN] - 1:+.1%} memory"
         )
 
 

@@ -9,7 +9,6 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ Capture = Callable[[], Attended]  # called after the forward pass, outside any c
 Keep = Callable[[Capture], None]
 
 _IMPLEMENTATION = "pathattn_tap"
+_INTERFACE, _EAGER = "ALL_ATTENTION_FUNCTIONS", "eager_attention_forward"
 _CROSS_NAME = re.compile(r"cross|xattn|encoder_attn|multihead_attn|src_attn|encdec", re.IGNORECASE)
 _LAYER_LIST = re.compile(r"(?:^|\.)\w+\.\d+(?:\.|$)")
 
@@ -37,7 +37,7 @@ def choose_layers(model: nn.Module, layers: str | Sequence[str]) -> dict[str, nn
             )
         known = isinstance(module, FusedAttention | nn.MultiheadAttention)
         # peft keeps an idle original beside each module that it trains in full.
-        if (known or _dispatching_forward(type(module))) and "original_module" not in name:
+        if (known or _scope(module)) and "original_module" not in name:
             found[name] = module
     if layers in ("last", "all"):
         names = _text_to_image(found)
@@ -132,14 +132,13 @@ def _multihead(
     return capture
 
 
-@cache
-def _dispatching_forward(kind: type) -> Any:
-    """The class's `forward`, if it looks its attention function up in Transformers' interface."""
-    for parent in kind.__mro__:
-        forward = inspect.unwrap(vars(parent).get("forward", len))
-        if inspect.isfunction(forward) and "ALL_ATTENTION_FUNCTIONS" in forward.__code__.co_names:
-            return forward
-    return None
+def _scope(module: nn.Module) -> dict[str, Any]:
+    """The globals of a `forward` that takes its attention from Transformers' interface."""
+    for kind in type(module).__mro__ if hasattr(module, "config") else ():
+        forward = inspect.unwrap(vars(kind).get("forward", len))
+        if inspect.isfunction(forward) and _INTERFACE in forward.__code__.co_names:
+            return forward.__globals__
+    return {}
 
 
 @contextmanager
@@ -154,9 +153,9 @@ def _registered(name: str, module: Any, keep: Keep) -> Iterator[None]:
             f"'{name}' uses {implementation}, whose masks the tap cannot read. Call "
             "model.set_attn_implementation('sdpa'), which is fused too."
         )
-    _dispatching_forward(type(module)).__globals__["ALL_ATTENTION_FUNCTIONS"].register(
-        _IMPLEMENTATION, _tapped_attention
-    )
+    if implementation == "eager" and _EAGER not in _scope(module):
+        raise TapError(f"'{name}' has an eager attention of its own. Load the model with 'sdpa'.")
+    _scope(module)[_INTERFACE].register(_IMPLEMENTATION, _tapped_attention)
     tapped = copy.copy(before)
     tapped._attn_implementation_internal = _IMPLEMENTATION  # the property would reach sub-configs
     setattr(tapped, _IMPLEMENTATION, (implementation, (*listeners, keep)))
@@ -185,6 +184,6 @@ def _tapped_attention(
     )
     for keep in listeners:
         keep(lambda: attended)
-    scope = _dispatching_forward(type(module)).__globals__
-    attend = scope["eager_attention_forward"] if eager else scope["ALL_ATTENTION_FUNCTIONS"]["sdpa"]
+    scope = _scope(module)
+    attend = scope[_EAGER] if eager else scope[_INTERFACE]["sdpa"]
     return attend(module, query, key, value, attention_mask, **options)

@@ -138,7 +138,8 @@ def _row(label: str, name: str, arms: list[list[ArmScores]], draws: int) -> tupl
     runs = [run for arm in arms for run in arm]
     counted = {run: run.metrics[name].counted for run in runs}
     if all(list(run.patients) == list(runs[0].patients) for run in runs):
-        counted = dict.fromkeys(runs, np.logical_and.reduce(list(counted.values())))
+        by_all: np.ndarray = np.logical_and.reduce(list(counted.values()))
+        counted = dict.fromkeys(runs, by_all)
     present = [set(np.asarray(run.patients)[counted[run]].tolist()) for run in runs]
     patients = pd.Index(sorted(set.intersection(*present)))
     seeds = max(map(len, arms))

@@ -104,8 +104,10 @@ def plot_scanpath(
     )
     for word, row in (("start", 0), ("end", -1)) if len(points) > 1 else ():
         place = points["x"].iloc[row], points["y"].iloc[row]
-        offset = {"xytext": (7, -11 if row else 6), "textcoords": "offset points"}
-        ax.annotate(word, place, size=8, color=INK, path_effects=canvas.HALO, **offset)
+        offset = 7, -11 if row else 6
+        ax.annotate(
+            word, place, offset, textcoords="offset points", size=8, path_effects=canvas.HALO
+        )
     canvas.colour_bar(ax, dots, "Magnification (dot area is dwell)")
     assert dots.colorbar is not None
     dots.colorbar.set_ticks(

@@ -14,10 +14,12 @@ from pathattn_lib.views.teaching import attempts
 from pathattn_lib.views.teaching.answers import CHOICES, QUESTIONS
 from pathattn_lib.views.teaching.feedback import Feedback, paragraph
 from pathattn_lib.views.teaching.lesson import Lesson, open_lesson
+from pathattn_lib.views.teaching.missed import Region
 from pathattn_lib.views.viewer import Viewer, link_viewers
 
 PROMPT = "Nothing is recorded yet. Press Record under the slide, read it, and press Stop."
 _DPI = 90
+_CLOSE_OPACITY = 0.15  # at a missed region, the tissue matters more than the map
 
 
 class Exercise(widgets.VBox):
@@ -29,6 +31,8 @@ class Exercise(widgets.VBox):
     >>> Exercise(open_lesson("lessons/one"), trainee="Ada")
     """
 
+    children: tuple[widgets.Widget, ...]
+
     def __init__(self, lesson: Lesson | str | Path, trainee: str) -> None:
         if not trainee.strip():
             raise InputError("Attempts are kept by name. Pass a name or a code as trainee=.")
@@ -37,6 +41,8 @@ class Exercise(widgets.VBox):
         self.trainee = trainee.strip()
         self.feedback: Feedback | None = None
         self._recording: Path | None = None
+        simulated = any(expert.simulated for expert in self.lesson.experts)
+        self._badge = "Practice lesson, with simulated experts" if simulated else ""
         self.read()
 
     def __repr__(self) -> str:
@@ -46,7 +52,7 @@ class Exercise(widgets.VBox):
         """Show the bare slide, the recorder and an empty form."""
         lesson, folder = self.lesson, self.lesson.trainee_folder(self.trainee)
         self.feedback, self._recording = None, _unsubmitted(folder)
-        self._viewer = Viewer(lesson.slide).record(
+        self._viewer = Viewer(lesson.slide, note=self._badge).record(
             folder, reader=self.trainee, expertise="trainee", on_saved=self._saved
         )
         self._viewer.observe(lambda _: self._prompt(), "recording")
@@ -103,10 +109,15 @@ class Exercise(widgets.VBox):
         yours = Viewer(slide, height=380, note="You").add_heatmap(compared.your_map, "You")
         theirs = Viewer(slide, height=380, note="The experts")
         theirs.add_heatmap(compared.experts_map, "The experts")
+
+        def fly_to(region: Region) -> None:
+            yours.opacity = theirs.opacity = _CLOSE_OPACITY
+            theirs.fly_to(region.x, region.y, region.magnification)
+
         regions = []
         for number, region in enumerate(compared.missed, start=1):
             button = widgets.Button(description=f"Fly to region {number}")
-            button.on_click(lambda _, at=region: theirs.fly_to(at.x, at.y, at.magnification))
+            button.on_click(lambda _, region=region: fly_to(region))
             regions.append(_row(button, widgets.HTML(paragraph(feedback.describe(region)))))
         again = widgets.Button(description="Try again", button_style="primary")
         again.on_click(lambda _: self.read())
@@ -130,7 +141,7 @@ class Exercise(widgets.VBox):
 
     def _player(self) -> list[widgets.Widget]:
         experts = self.lesson.experts
-        viewer = Viewer(self.lesson.slide, height=440).replay(experts[0])
+        viewer = Viewer(self.lesson.slide, height=440, note=self._badge).replay(experts[0])
         options = [(reader_title(expert), number) for number, expert in enumerate(experts)]
         menu = widgets.Dropdown(options=options, description="Expert", layout={"width": "440px"})
         menu.observe(lambda change: viewer.replay(experts[change.new]), "value")
@@ -141,7 +152,8 @@ class Exercise(widgets.VBox):
             f'<div style="font-size:1.35em;font-weight:600">{paragraph(self.lesson.title)}</div>'
         )
         head = widgets.HTML(title + paragraph(self.lesson.note))
-        before, self.children = self.children, (head, *parts)
+        before = self.children
+        self.children = (head, *parts)
         for part in before:
             _close(part)
 

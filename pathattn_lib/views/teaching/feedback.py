@@ -22,7 +22,7 @@ from pathattn_lib.views.teaching.missed import Region
 _MEASURES = {  # each with its name and format
     "agreement": ("Agreement with an expert's map (correlation)", "{:.2f}"),
     "close_looks": ("Experts' close looks also seen closely", "{:.0%}"),
-    "coverage": ("Tissue covered at 4× or more", "{:.0%}"),
+    "coverage": ("Tissue covered beyond the overview", "{:.0%}"),
     "duration_s": ("Time taken", "{:.0f} s"),
 }
 _YOU = "#d55e00"
@@ -45,7 +45,7 @@ class Feedback:
 
     def _repr_html_(self) -> str:
         missed = [self.describe(region) for region in self.comparison.missed]
-        numbered = [f"{number}. {text}" for number, text in enumerate(missed, start=1)]
+        numbered = [f"Region {number}. {text}" for number, text in enumerate(missed, start=1)]
         regions = "".join(map(paragraph, [self.missed_summary(), *numbered]))
         return self.findings_html() + self.measures_html() + regions + paragraph(self.note)
 
@@ -53,7 +53,9 @@ class Feedback:
         def mark(finding: str) -> str:
             if finding not in self.key:
                 return ""
-            return "✓ agrees" if self.answers.get(finding) == self.key[finding] else "✗ differs"
+            if finding not in self.answers:
+                return "left open"
+            return "✓ agrees" if self.answers[finding] == self.key[finding] else "✗ differs"
 
         rows = [
             [name, self.answers.get(each, "not sure"), self.key.get(each, "not given"), mark(each)]
@@ -81,10 +83,10 @@ class Feedback:
 
     def missed_summary(self) -> str:
         if np.isnan(self.comparison.you["close_looks"]):
-            return "The experts never went to 10× or more, so there is nothing to have missed."
+            return "The experts never went to high power, so there is nothing to have missed."
         if not self.comparison.missed:
             return "You looked closely at every region on which the experts dwelt."
-        return "The experts examined these regions at 10× or more, and you did not."
+        return "The experts examined these regions at high power, and you did not."
 
     def describe(self, region: Region) -> str:
         readers = "1 expert" if region.experts == 1 else f"{region.experts} experts"
@@ -102,8 +104,9 @@ class Feedback:
         figure = plot_comparison(self.slide, maps, note=self.note)
         badge = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": _YOU}
         for number, region in enumerate(self.comparison.missed, start=1):
-            style = {"size": 8, "color": INK, "ha": "center", "va": "center", "bbox": badge}
-            figure.axes[1].annotate(str(number), (region.x, region.y), **style)
+            figure.axes[1].annotate(
+                str(number), (region.x, region.y), size=8, ha="center", va="center", bbox=badge
+            )
         return figure
 
     def plot_magnification(self) -> Figure:
