@@ -1,6 +1,7 @@
 """The findings of a written report, by offline rules that return their evidence."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -26,11 +27,13 @@ Located = TypeVar("Located", Score, Statement)
 
 _WHOLE_CASE = v.phrases("overall|composite|global|dominant|index|main|largest (?:nodule|focus)")
 _PART_OF_CASE = v.phrases(
-    r"(?<!negative )margins?|contact|tertiary|metasta\w+",
+    r"(?<!negative )margins?|contact|tertiary|biopsy|metasta\w+",
     r"(?:second|secondary|third|other|smaller|additional|separate|minor|non dominant) "
     r"(?:\w+ ){0,2}(?:nodules?|focus|foci|tumor)",
 )
-_NODAL = v.phrases(r"nodes?|nodal|metasta\w+|extranodal")
+_CORES = v.phrases(r"biopsy|biopsies|cores?")
+_WHOLE_GLAND = v.phrases(r"\w{0,6}prostatectomy|margins?|pt")
+_NODAL = v.phrases(r"nodes?(?! (?:are )?negative)|nodal|metasta\w+|extranodal")
 _PROSTATIC = v.phrases(r"prostate|prostatectomy|gleason|seminal|perineural|margins?|lobes?")
 _NOT_EXTENSION = v.phrases(
     r"extraprostatic (?:portions?|space|parts?|segments?|seminal|lymphatics|urethra)",
@@ -60,7 +63,7 @@ def extract_findings(text: str) -> Findings:
         for finding in ("perineural_invasion", "intraductal_carcinoma")
     } | {
         "extraprostatic_extension": _decide(_extension(plain), sections, _codes(plain, _STAGE)),
-        "positive_margin": _margin(plain, sections),
+        "positive_margin": _margin(plain),
     }
     score = _gleason(plain, sections)
     return Findings(
@@ -123,19 +126,29 @@ def _of_a_node(text: str, said: Statement) -> bool:
     )
 
 
-def _margin(text: str, sections: Sections) -> Statement | None:
+def _margin(text: str) -> Statement | None:
+    """An addendum that clears one more margin does not clear the others."""
+    sections = Sections(text, addenda=Standing.DIAGNOSIS)
     return _decide(margin_statements(text), sections, _codes(text, _RESIDUAL))
 
 
 def _gleason(text: str, sections: Sections) -> Score | None:
-    """The score of the whole case or its dominant nodule; among equals, the highest."""
+    """The score of the whole case or its dominant nodule; else the most repeated; else the highest.
+
+    A biopsy's cores each have their own score, so there the highest counts however rare it is.
+    """
     scores = _weightiest(written_scores(text), sections) or _weightiest(
         implied_scores(text), sections
     )
 
+    mentions = Counter(score.patterns for score in scores)
+    is_biopsy = _CORES.search(text) and not _WHOLE_GLAND.search(text)
+
     def rank(score: Score) -> tuple[int, ...]:
-        before = clause_before(text, score.start)
-        scope = -1 if _PART_OF_CASE.search(before) else bool(_WHOLE_CASE.search(before))
-        return scope, sum(score.patterns), score.patterns[0], -score.start
+        before = clause_before(text, score.end)
+        is_part = not is_biopsy and _PART_OF_CASE.search(before)
+        scope = -1 if is_part else bool(_WHOLE_CASE.search(before))
+        votes = 0 if is_biopsy else mentions[score.patterns]
+        return scope, votes, sum(score.patterns), score.patterns[0], -score.start
 
     return max(scores, key=rank, default=None)

@@ -15,12 +15,12 @@ _SIGNED = v.phrases(
 # "347", "3 4 7", "7 34", "7 (3, 4)": trusted only right after a word for the score.
 _UNSIGNED = v.phrases(
     r"(?:gleason|score|grade|patterns?) (?:(?:[a-z]+|[-:=,(]) ){0,3}?"
-    r"(?:(?P<first>[4-9]|10)(?: / 10|10)? ?(?:[(/,=] )?(?:[a-z]+ ){0,2})?"
+    r"(?:(?P<first>[4-9]|10)(?: / 10|10)? ?(?:[(/,=] )?(?:[a-z]+ ){0,4})?"
     rf"(?P<a>[2-5])(?P<sign> [-,/&.tf] | and | ?)(?P<b>[2-5])(?: ?(?:= )?(?P<sum>[4-9]|10)(?:1?10)?)?{_NO_UNIT}"
 )
 _FILLER = r"(?:(?!tertiary|secondary|primary|tumor|total)(?:[a-z]+|[-:=(),.¶/]) ){0,7}?"
 _PRIMARY = v.phrases(
-    rf"(?:primary|predominant|dominant|major|most (?:prevalent|common)) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
+    rf"(?:primary|primarily|predominant|dominant|major|most (?:prevalent|common)) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
     r"([1-5]) (?:\( |as the |is the )primary",
 )
 _SECONDARY = v.phrases(
@@ -31,7 +31,7 @@ _GRADING = v.phrases("gleason|patterns?|grades?|score|graded|scores|sum")
 _NOT_GRADING = v.phrases(r"stain\w*|intensity|allred|nodes?|blocks?|slides? \w|cassettes?")
 _FIELD_REACH = 400  # characters from a primary pattern to its secondary
 _GRADE_GROUP = v.phrases(r"(?:grade group|isup grade(?: group)?) (?:: )?([123])")
-_TOTAL = v.phrases(r"gleason (?:(?:score|sum|grade|of|is|:) ){0,3}(6|10)" + _NO_UNIT)
+_TOTAL = v.phrases(r"gleason (?:(?:score|sum|grade|of|is|:) ){0,3}(6|10)(?:1?10)?" + _NO_UNIT)
 _IMPLIED = {"1": (3, 3), "2": (3, 4), "3": (4, 3), "6": (3, 3), "10": (5, 5)}
 
 

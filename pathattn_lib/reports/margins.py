@@ -24,19 +24,19 @@ _STATUS_BEFORE = re.compile(
     rf"(?:(?!for |of |by |nodes? |, ){_WHICH}){{0,4}}$"
 )
 _REACHES = re.compile(
-    r"(?<!\S)(?:involv(?:es?|ing|ement of)|reach\w*|touch\w*|infiltrat\w+(?: of)?|transected at|"
-    r"(?:exten[ds]\w*|goes|going|runs|comes) (?:[a-z]+ ){0,4}?(?:to|into)|contact with|positive at|"
+    r"(?<!\S)(?:involv(?:es?|ing|ement (?:of|at))|reach\w*|touch\w*|infiltrat\w+(?: of)?|transected at|"
+    rf"(?:exten[ds]\w*|goes|going|runs|comes) (?:(?!(?:{_NEAR}|but) )[a-z]+ ){{0,4}}?(?:to|into)|contact with|positive at|"
     rf"(?:{v.TUMOUR}|glands?|cells|pattern \d|present|seen|identified|noted|it|is) "
     r"(?:[a-z]+ly |right |is )?(?:at|on|in(?= the \w+ margin| the margin)))"
     rf" {_WHICH}{{0,9}}$"
 )
 _STATUS_AFTER = re.compile(
-    r" (?:(?!but |however |with |margins? (?!are|is|:|status|uninv|inv|pos|neg))\S+ ){0,12}?"
+    r" (?:(?!but |however |with |, and |margins? (?!are|is|:|status|uninv|inv|pos|neg))\S+ ){0,12}?"
     rf"(?:(?P<unknown>{v.UNKNOWN})|(?P<doubt>{v.DOUBT.pattern})|"
     rf"(?P<clear>{_CLEAR}|no(?= [.¶]|$)|(?<=[:-] )no|(?<=involvement )no|(?<=: )(?:none|absent)|"
     rf"not (?:\w+ly )?(?:involved|positive|reached|identified|seen|infiltrated)|r [0o]|"
     rf"(?:no|without) {v.gap(3)}(?:{v.TUMOUR}|involvement))|"
-    r"(?P<reached>not (?:free|clear)|positive|involved(?! (?:in|:) )(?! no\b)|yes|infiltrated|r 1|"
+    r"(?P<reached>not (?:free|clear)|positive|compromised|involved(?! (?:in|:) )(?! no\b)|yes|infiltrated|r 1|"
     rf"(?:shows?|has|have|contains?) (?:\w+ )?(?:{v.TUMOUR}|involvement)|"
     rf"(?:{v.TUMOUR} (?:is )?(?:\w+ly )?(?:present|involvement|involves))(?! {v.gap(2)}(?:{_NEAR}))|"
     r"involvement (?:is )?(?:present|identified|seen|noted|by)|"

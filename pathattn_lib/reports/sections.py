@@ -19,10 +19,10 @@ class Standing(IntEnum):
 
 _HEADINGS = v.phrases(
     r"(?P<background>clinical (?:history|information|data|details|diagnosis|notes?|summary)|"
-    r"(?:history|indications?)(?= :)|(?:pre|post) ?(?:operative|op) diagnosis|discrepancy form|"
+    r"(?:history|indications?)(?= :)|(?:pre|post) ?(?:operative|op) diagnosis|discrepancy|cqcf|"
     r"(?:gross|macroscopic) (?:description|examination)|(?:gross|macroscopy)(?= [:¶])|"
     r"intraoperative (?:consultation|diagnosis)|frozen section diagnosis)",
-    r"(?P<correction>(?<!see )(?:addendum|amendment|(?:amended|corrected|revised|supplementa\w+) "
+    r"(?P<addendum>(?<!see )(?:addendum|amendment|(?:amended|corrected|revised|supplementa\w+) "
     r"(?:report|diagnosis))(?: (?:[:¶] )*diagnosis)?)",
     r"(?:final|pathologic|pathological|microscopic) diagnos[ie]s|synoptic|synopsis|checklist",
     r"(?:diagnos[ie]s|microscopy|microscopic(?: \w+)?|conclusions?|summary)(?= [-:¶])",
@@ -48,16 +48,17 @@ _CORRECTED = v.phrases(r"corrected|revised|amended|changed|upgraded|downgraded|s
 class Sections:
     """The headings of one report, in the plain form that `Words` makes."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, addenda: Standing = Standing.CORRECTION) -> None:
         self._text = text
         headings = list(_HEADINGS.finditer(text))
         self._starts = [heading.start() for heading in headings]
-        kinds = [Standing[(heading.lastgroup or "diagnosis").upper()] for heading in headings]
+        standings = {"background": Standing.BACKGROUND, "addendum": addenda}
+        kinds = [standings.get(each.lastgroup or "", Standing.DIAGNOSIS) for each in headings]
         self._kinds = [Standing.DIAGNOSIS, *kinds]
 
     def standing(self, start: int, end: int) -> Standing:
         """The standing of the statement at `text[start:end]`."""
-        before = clause_before(self._text, start)
+        before = clause_before(self._text, end)
         if _EARLIER.search(_NOW.split(before)[-1]) or _ON_BIOPSY.match(
             clause_after(self._text, end)
         ):

@@ -21,9 +21,10 @@ def label_speech(text: str) -> dict[str, float]:
     said = {finding: list(statements(plain, term)) for finding, term in v.TERMS.items()}
     said["extraprostatic_extension"] += statements(plain, v.SPOKEN_EXTENSION)
     said["positive_margin"] = list(margin_statements(plain))
-    grades = list(statements(plain, v.SPOKEN_GRADE))
+    phrased = plain.replace(",", ";")  # "no PNI, three plus four" denies no grade
+    grades = list(statements(phrased, v.SPOKEN_GRADE))
     if not any(each.verdict for each in said["intraductal_carcinoma"]):
-        grades += statements(plain, v.SPOKEN_ARCHITECTURE)
+        grades += statements(phrased, v.SPOKEN_ARCHITECTURE)
     if not (grades or any(said.values()) or v.MARGIN.search(plain)):
         grades += statements(plain, v.SPOKEN_TUMOUR)
     said["gleason"] = grades

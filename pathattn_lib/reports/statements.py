@@ -10,7 +10,8 @@ PRESENT, DOUBTED, ABSENT = 1.0, 0.5, 0.0
 _REACH = 160  # characters on each side of a term that can bear on it
 
 _LINK = (
-    r"(?:\( [^()]{0,40}\) |(?:is|are|was|were|has|been|also|status|present(?= [:?])|"
+    r"(?:\( [^()]{0,40}\) |\) |(?:into|of|by|in|to|through) (?:(?!and |or |but )[a-z]+ ){1,4}(?=is |are |was |: )|"
+    r"(?:is|are|was|were|has|been|also|status|present(?= [:?])|"
     r"identified(?= [:?])|seen(?= [:?])|invasion|extension|involvement|tissues?|fat|spaces?|"
     rf"(?:by|of) (?:the )?{v.TUMOUR}|\w{{3,12}}ly) ){{0,5}}"
 )
@@ -27,7 +28,7 @@ _LIST_DENIED = re.compile(
 )
 _AFFIRMING = v.phrases(r"with|shows?|showing|has|there is|extensive|focal|multifocal|established")
 _FIELD_ANSWER = re.compile(r"(?:invasion|extension|involvement|involved|pin|disease) (?:: )?$")
-_NEW_ITEM = re.compile(r"(?!.*\b(?:or|nor)\b).*, (?:and )?$")
+_NEW_ITEM = re.compile(r"(?!.*\b(?:or|nor)\b)(?:.*, (?:and )?|(?:free|negative) .* and )$")
 
 
 @dataclass(frozen=True)

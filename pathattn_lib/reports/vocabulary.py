@@ -35,7 +35,8 @@ TERMS = {
     ),
     "intraductal_carcinoma": phrases(
         "idc(?: p)?|idcp|i d c",
-        rf"intraductal(?: {gap(2)}(?:{TUMOUR}|component|{_SPREADS}))?(?: of the prostate)?",
+        r"intraductal(?! (?:prolif|papillom|lesion|calcul|secret))"
+        rf"(?: {gap(2)}(?:{TUMOUR}|component|{_SPREADS}))?(?: of the prostate)?",
     ),
     "extraprostatic_extension": phrases(
         "epe|e p e",
@@ -44,6 +45,7 @@ TERMS = {
         rf"(?:{_SPREADS}|{TUMOUR} {gap(3)}(?:in|into|within)) {gap(5)}(?:periprostatic|pericapsular)",
         rf"(?:beyond|outside(?: of)?|through|out of|breach\w*|perforat\w+(?: of)?) {_GLAND}",
         r"beyond the confines of the \w+",
+        rf"periprostatic {gap(3)}(?:{_FAT}|tissues?)(?= (?:is |are |: )(?:free|negative|uninvolved))",
         "capsular (?:perforation|breach|breakthrough|transgression)",
     ),
     "lymphovascular_invasion": phrases(
@@ -74,7 +76,7 @@ SPOKEN_TUMOUR = phrases(TUMOUR)
 CLAUSE_END = phrases(r"[.;!?¶]")
 DENIAL = phrases(
     r"no|not(?! only)|without|neither|nor|never|absence of|absent|lacks?|lacking|none",
-    r"negative for|free (?:of|from)|cannot (?:see|find|identify)|fail\w* to|nothing",
+    r"negative for|free (?:of|from)|cannot (?:see|find|identify|(?:\w+ly )?be(?! \w+ (?:out|excluded)))|fail\w* to|nothing",
 )
 # A denial or a doubt reaches forward over a list, but not past one of these.
 SCOPE_END = phrases(

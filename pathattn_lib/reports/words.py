@@ -32,7 +32,7 @@ _VARIANTS = {
     "tumor": "tumour tumours tumors tumer turnor",
     "carcinoma": "cancer cancers carcinomas",
     "gleason": "gleasons gleeson gleesons glisson gleeason glison gleesen",
-    "perineural": "paraneural perinural perrineural perryneural parineural perineurial",
+    "perineural": "paraneural perinural perrineural perryneural parineural perineurial perineuronal",
     "intraductal": "intraductile introductal interductal introductile",
     "cribriform": "cribreform cribiform cribaform cribberform",
     "extraprostatic": "extraprosthetic",
@@ -61,12 +61,12 @@ _TOKEN = re.compile(
     | (?P<break>\s{0,9}?[\r\n]\s*)
     | (?i:p\.n\.i|e\.p\.e|pn?&i|[a-z]{2,6}n['’]t)\b
     | [^\W\d_]{1,30}?(?<=[a-z]{2})(?=[A-Z]{3}|[A-Z][a-z]{3})  # "YesSURGICAL"
-    | [^\W\d_]+ | \d+(?:\.\d+)? | [^\s_"“”'’`~^]| \t""",
+    | (?P<leader>\.{4,}) | [^\W\d_]+ | \d+(?:\.\d+)? | [^\s_"“”'’`~^]| \t""",
     re.VERBOSE,
 )
 # A statement does not end on one of these, whatever the line break or the OCR's period says.
 _UNFINISHED = set(
-    """and or of the for to with without by at in into from is are nor not any perineural
+    """and or of the for to with without by at on in into from is are nor not any perineural
     extraprostatic extracapsular periprostatic surgical inked gleason + = ,""".split()
 )
 _NEW_ITEM = re.compile(r"[-*•(]|\w{1,2}[.)]|[A-Z][a-z]|[^:.,\n]{1,45}:")
@@ -104,6 +104,8 @@ def _tokens(text: str) -> Iterator[tuple[str, int, int]]:
             if not wrapped or _is_paragraph(match[0]):
                 yield "¶", start, end
             line_start = end
+        elif match.lastgroup == "leader":
+            yield ":", start, end
         elif match.lastgroup is None:
             if (
                 match[0] == "-"
