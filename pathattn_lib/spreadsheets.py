@@ -246,8 +246,8 @@ def _grid(path: Path, rows: Rows, top: int) -> np.ndarray:
         if len(row) != width:
             if any(map(str.strip, row[width:])):
                 raise InputError(
-                    f"{path}, row {place + top + 2} has {len(row)} cells under {width} column names. "
-                    "Name every column, and put quotation marks around text that holds a separator."
+                    f"{path}, row {place + top + 2} has {len(row)} cells under {width} column "
+                    "names. Name every column, and put text that holds a separator in quotes."
                 )
             body[place] = (row + ("",) * width)[:width]
     cells = [

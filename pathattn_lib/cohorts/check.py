@@ -19,6 +19,8 @@ from pathattn_lib.readings.speech import speech_outside
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.slide import Slide
 
+POOLED_ROWS = 576  # WSI-LLaVA's features, which go with the coordinates of any number of tiles
+
 
 def check_cohort(folder: str | Path) -> list[Problem]:
     """All that is wrong with a cohort folder, each with its file, row and remedy. Changes nothing.
@@ -116,7 +118,7 @@ class _Check:
         self.kinds[case] = f"{bag.features.shape[1]} wide" + (
             f", by {bag.encoder}" if bag.encoder else ""
         )
-        if case.sources():
+        if case.sources() and (len(bag) != POOLED_ROWS or bag.coords is None):
             bag.require_coords()
         if slide is not None and bag.coords is not None and (bag.coords >= slide.size).any():
             x, y = bag.coords.max(axis=0)

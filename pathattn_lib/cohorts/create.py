@@ -29,6 +29,7 @@ def create_cohort(
     features: Place = None,
     masks: Place = None,
     mpp: float | None = None,
+    patch_px: int | None = None,
     seed: int = 0,
     set_aside_leaks: bool = False,
     **settings: Any,
@@ -38,7 +39,8 @@ def create_cohort(
     `reports` is a spreadsheet, HistGen's annotation file or WSI-Bench's files, or a dictionary of
     such files by split. Their splits are kept; other patients are split 70:10:20 by `seed`. Where
     they put a patient in two splits, `set_aside_leaks` keeps the more held-out slides and leaves
-    the others for viewing only. `mpp` overrides every slide's scale. `settings` go to cohort.json.
+    the others for viewing only. `mpp` and `patch_px` fill those columns, for files that do not
+    state them. `settings` go to cohort.json.
 
     >>> cohort = pa.create_cohort("my cohort", "scans", "reports.xlsx", logs="tracking")
     """
@@ -55,7 +57,11 @@ def create_cohort(
             f"the slides are called {list(found.cases)[:3]}. Make the names agree."
         )
     layout.fill_patients(cases)
-    cases["mpp"] = cases["mpp"].replace("", "" if mpp is None else mpp)
+    for column, value in (("mpp", mpp), ("patch_px", patch_px)):
+        if value is not None:
+            if not 0 < value < float("inf"):
+                raise InputError(f"{column}={value} cannot be used. Give a number above 0.")
+            cases[column] = cases[column].replace("", value)
     cases["split"] = fill_splits(cases, seed)
     if set_aside_leaks:
         cases["split"] = set_leaks_aside(cases)
@@ -64,8 +70,6 @@ def create_cohort(
             f"{leaks[0].message} {len(leaks)} patients are affected. Correct the reports' splits, "
             "or pass set_aside_leaks=True to keep only their more held-out slides."
         )
-    if mpp is not None and not 0 < mpp < float("inf"):
-        raise InputError(f"mpp={mpp} cannot be used. Give the µm per pixel, such as 0.25.")
 
     readings = _table(found.readings, layout.READING_COLUMNS, folder)
     rows = [*found.cases.values(), *found.readings]

@@ -192,3 +192,27 @@ def test_ambiguity_is_refused_before_anything_is_written(lab, extra, rows, messa
 def test_files_are_matched_by_whole_words(name, expected):
     names = SlideNames(["case_1", "case_10", "case_1_2", "S (2)", TCGA[0]])
     assert names.within(Path("logs", name), Path("logs")) == expected
+
+
+def test_pooled_features_with_their_tiles_pass_the_check(lab):
+    import torch
+
+    tiles = torch.tensor([[0, 0], [128, 0], [256, 0]])
+    torch.save(
+        {"features": torch.ones(576, 4), "coords": tiles}, own.made(lab / "pt" / "case_1.pt")
+    )
+    own.log(lab / "logs" / "case_1.csv")
+    slide = lab / "scans" / "case_1.tiff"
+    cohort = pa.create_cohort(
+        lab / "c", slide, features=lab / "pt", logs=lab / "logs", patch_px=128
+    )
+    assert (cohort.bag("case_1").patch_px, pa.check_cohort(cohort.folder)) == (128, [])
+
+
+def test_real_slides_are_refused_only_for_their_scale(tmp_path, real_data):
+    cohort = pa.create_cohort(tmp_path, real_data / "slides")
+    problems = pa.check_cohort(tmp_path)
+    assert all("mpp column" in problem.message for problem in problems), problems
+    sound = {case.slide_id for case in cohort if case.row not in {p.row for p in problems}}
+    assert {"panda_biopsy", "cmu-1-small-region"} <= sound
+    assert not {"boxes", "ZT80_38_A_1_13", "tcga-cr-7395-01a-01-ts1"} & sound
