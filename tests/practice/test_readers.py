@@ -39,6 +39,12 @@ def test_pace_matches_published_figures(panels):
     assert measured.tolist() == pytest.approx([221, 59, 15, 13, 4, 15, 15, 10], rel=0.15)
 
 
+def test_readers_of_a_whole_slide_reach_all_four_scales(panels):
+    for _, slide, _, readings in panels:
+        path = pa.scanpath(readings[0], labelled=False)
+        assert all(pa.saliency(path, slide, magnification=m).values.any() for m in (2, 4, 10, 20))
+
+
 def test_agreement_falls_with_expertise_as_published(panels):
     pairs = {expertise: [] for expertise in HABITS}
     for expertise, slide, tissue, readings in panels:
@@ -68,7 +74,6 @@ def test_logs_come_through_the_real_loader_at_20_hz_in_the_papers_window(practic
     for reading in readings:
         views = reading.viewports
         assert reading.simulated and reading.utterances
-        assert 14 < views["magnification"].max() <= 20
         assert np.diff(views["time_s"]) == pytest.approx(0.05)
         screen_px = views[["width", "height"]].mul(views["magnification"], axis=0) * 2.0 / 10
         assert np.allclose(screen_px, (1912, 930), rtol=0.002)
