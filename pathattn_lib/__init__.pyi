@@ -70,6 +70,7 @@ from .views.figures import plot_slide as plot_slide
 from .views.figures import plot_timeline as plot_timeline
 from .views.teaching.exercise import Exercise as Exercise
 from .views.teaching.lesson import make_lesson as make_lesson
+from .views.teaching.lesson import make_lessons as make_lessons
 from .views.teaching.lesson import open_lesson as open_lesson
 from .views.transcript import TranscriptEditor as TranscriptEditor
 from .views.viewer import Viewer as Viewer

@@ -140,16 +140,15 @@ class Study:
         return self._base.fingerprint()
 
     def _divide(self) -> tuple[list[Case], list[Case]]:
-        """A cohort with no base split lends its unread training patients, or else half of all."""
+        """A cohort with no base split lends its unread training patients, and at least half."""
         base, train = self.cohort.split("base"), self._cases("train")
         if base or self._given is not None:
             return base, train
         patients = sorted({case.patient for case in train}, key=fingerprint)
         read = {case.patient for case in train if case.has_readings}
-        lent = set(patients) - read
-        if not read or len(lent) < len(read):
-            patients.sort(key=lambda patient: patient in read)
-            lent = set(patients[: len(patients) // 2])
+        patients.sort(key=lambda patient: patient in read)
+        unread = len(patients) - len(read) if read else 0
+        lent = set(patients[: max(unread, len(patients) // 2)])
         if not lent:
             raise InputError("A study needs two training patients or more. Add cases to cases.csv.")
         return [c for c in train if c.patient in lent], [c for c in train if c.patient not in lent]

@@ -5,6 +5,7 @@ so a run that resumes from a checkpoint ends exactly as an unbroken one does.
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -56,16 +57,8 @@ class Loop:
         done, total = len(self.history), self.recipe.epochs * self.steps_per_epoch
         leads = self.process.is_main_process
         saved_at = watched_at = time.monotonic()
-        bar = tqdm(
-            range(done, total),
-            name,
-            total,
-            leave=False,
-            initial=done,
-            unit="step",
-            disable=not leads,
-        )
-        for step in bar:
+        bar = partial(tqdm, desc=name, total=total, initial=done, unit="step", leave=False)
+        for step in bar(range(done, total)) if leads else range(done, total):
             self.history.append(self._step(step))
             if (step + 1) % self.steps_per_epoch == 0 and len(self.validation):
                 self._validate()

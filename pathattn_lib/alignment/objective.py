@@ -58,7 +58,10 @@ def teaches_attention(example: Example) -> bool:
 
 
 def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextManager:
-    has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cuda":
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
     wanted = recipe.precision == "bf16" or (recipe.precision == "auto" and has_bf16)
     return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
 

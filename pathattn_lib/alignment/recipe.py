@@ -50,7 +50,7 @@ class Recipe:
     select: Selection = "loss"
     """Keep the epoch with the best validation text loss or BLEU-4. None keeps the last."""
     precision: Precision = "auto"
-    """By default, bf16 on a GPU that has it and float32 elsewhere."""
+    """By default, bf16 where the GPU or CPU has instructions for it, and float32 elsewhere."""
     gradient_checkpointing: bool = False
     seed: int = 0
 

@@ -13,7 +13,9 @@ from pathattn_lib.alignment.objective import accumulate_gradients
 from pathattn_lib.alignment.presets import new_model
 from pathattn_lib.pretrained import this_process
 
-RECIPE = pa.Recipe(epochs=3, batch_size=4, lora_dropout=0.1, augment=True, learning_rate=1e-2)
+RECIPE = pa.Recipe(
+    precision="float32", epochs=3, batch_size=4, lora_dropout=0.1, augment=True, learning_rate=1e-2
+)
 
 
 def small_model(cohort, kind="histgen"):

@@ -125,9 +125,8 @@ def test_no_reading_at_all_is_said(practice, tmp_path):
 
 def test_the_best_validation_epoch_is_kept(practice, tmp_path):
     model = small_model(practice)
-    run = pa.fine_tune(
-        model, practice, loss=None, lora_rank=None, epochs=40, learning_rate=5e-3, folder=tmp_path
-    )
+    settings = {"lora_rank": None, "epochs": 40, "learning_rate": 5e-3, "precision": "float32"}
+    run = pa.fine_tune(model, practice, loss=None, folder=tmp_path, **settings)
     scores = run.history["val_loss"].dropna()
     assert scores.iloc[-1] > scores.min() + 0.01  # six cases overfit
     examples = Examples(model, practice, practice.split("val"), aligned=False)
