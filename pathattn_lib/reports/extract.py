@@ -25,12 +25,16 @@ from pathattn_lib.reports.words import Words
 
 Located = TypeVar("Located", Score, Statement)
 
-_WHOLE_CASE = v.phrases("overall|composite|global|dominant|index|main|largest (?:nodule|focus)")
-_PART_OF_CASE = v.phrases(
-    r"(?<!negative )margins?|contact|tertiary|biopsy|metasta\w+",
-    r"(?:second|secondary|third|other|smaller|additional|separate|minor|non dominant) "
-    r"(?:\w+ ){0,2}(?:nodules?|focus|foci|tumor)",
+_WHOLE_CASE = v.phrases("overall|composite|global")
+_PART_OF_CASE = v.phrases(r"(?<!negative )margins?|contact|tertiary|biopsy|component of|metasta\w+")
+_NODULE = v.phrases(
+    r"(?:(?P<dominant>dominant|index|main|largest)|"
+    r"second|secondary|third|other|smaller|additional|separate|minor|non dominant) "
+    r"(?:\w+ ){0,2}(?:nodul\w*|focus|foci|tumor|lesions?)"
 )
+_NODULE_REACH = 120  # characters from a nodule's name, which may be a heading, to its score
+_SPECIMEN = re.compile(r"prostatectomy (?:(?!biops|\+|gleason \w+ \d).)*$")
+_SPECIMEN_REACH = 250
 _CORES = v.phrases(r"biopsy|biopsies|cores?")
 _WHOLE_GLAND = v.phrases(r"\w{0,6}prostatectomy|margins?|pt")
 _NODAL = v.phrases(r"nodes?(?! (?:are )?negative)|nodal|metasta\w+|extranodal")
@@ -78,8 +82,10 @@ def extract_findings(text: str) -> Findings:
 
 
 def _weightiest(found: Iterable[Located], sections: Sections) -> list[Located]:
-    ranked = [(sections.standing(each.start, each.end), each) for each in found]
-    best = max([Standing.BACKGROUND, *(standing for standing, _ in ranked)])
+    ranked: list[tuple[Standing, Located]] = [
+        (sections.standing(each.start, each.end), each) for each in found
+    ]
+    best = max([Standing.BACKGROUND] + [pair[0] for pair in ranked])
     return [each for standing, each in ranked if standing == best]
 
 
@@ -142,13 +148,32 @@ def _gleason(text: str, sections: Sections) -> Score | None:
     )
 
     mentions = Counter(score.patterns for score in scores)
-    is_biopsy = _CORES.search(text) and not _WHOLE_GLAND.search(text)
+    is_biopsy = bool(_CORES.search(text)) and not _WHOLE_GLAND.search(text)
 
     def rank(score: Score) -> tuple[int, ...]:
-        before = clause_before(text, score.end)
-        is_part = not is_biopsy and _PART_OF_CASE.search(before)
-        scope = -1 if is_part else bool(_WHOLE_CASE.search(before))
         votes = 0 if is_biopsy else mentions[score.patterns]
-        return scope, votes, sum(score.patterns), score.patterns[0], -score.start
+        named = not is_biopsy and text.startswith(("gleason", "primary"), score.start)
+        return (
+            _scope(text, score, is_biopsy),
+            votes,
+            named,
+            sum(score.patterns),
+            score.patterns[0],
+            -score.start,
+        )
 
     return max(scores, key=rank, default=None)
+
+
+def _scope(text: str, score: Score, is_biopsy: bool) -> int:
+    """2: the whole case. 1: its dominant nodule, diagnosis line or table. -1: a lesser part."""
+    before = clause_before(text, score.end)
+    if _WHOLE_CASE.search(before):
+        return 2
+    if not is_biopsy and _PART_OF_CASE.search(before):
+        return -1
+    nodules = list(_NODULE.finditer(text, max(score.start - _NODULE_REACH, 0), score.start))
+    if nodules:
+        return 1 if nodules[-1]["dominant"] else -1
+    heads_diagnosis = _SPECIMEN.search(text, max(score.start - _SPECIMEN_REACH, 0), score.start)
+    return int(bool(heads_diagnosis) or text.startswith("primary", score.start))

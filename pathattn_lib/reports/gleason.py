@@ -1,6 +1,5 @@
 """Every Gleason pair in a text, in the many ways that one is written or damaged."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,26 +9,37 @@ from pathattn_lib.reports.statements import clause_before
 _NO_UNIT = r"(?! (?:%|mm|cm|x|g|of \d|cores?)(?!\S))"
 # "3+4", and "3+47" where the equals sign is lost.
 _SIGNED = v.phrases(
-    rf"(?<!\+ )(?P<a>[1-5]) (?:\+ )+(?P<b>[1-5]|for)(?P<sum>[2-9]|10)?(?:1?10)?{_NO_UNIT}"
+    rf"(?<!\+ )(?P<a>[1-5]) (?:\( \d+ % \) )?(?:\+ )+(?P<b>[1-5]|for)(?P<sum>[2-9]|"
+    rf"10)?(?:1?10)?{_NO_UNIT}"
 )
 # "347", "3 4 7", "7 34", "7 (3, 4)": trusted only right after a word for the score.
 _UNSIGNED = v.phrases(
-    r"(?:gleason|score|grade|patterns?) (?:(?:[a-z]+|[-:=,(]) ){0,3}?"
+    r"(?:gleason|score|grade|patterns?) (?:(?!\w?primary|\w?secondary)(?:[a-z]+|[-:=,(]) ){0,7}?"
     r"(?:(?P<first>[4-9]|10)(?: / 10|10)? ?(?:[(/,=] )?(?:[a-z]+ ){0,4})?"
-    rf"(?P<a>[2-5])(?P<sign> [-,/&.tf] | and | ?)(?P<b>[2-5])(?: ?(?:= )?(?P<sum>[4-9]|10)(?:1?10)?)?{_NO_UNIT}"
+    rf"(?P<a>[2-5])(?: [-,/&.tf] | and | ?)(?P<b>[2-5])(?: ?(?:= )?(?P<sum>[4-9]|"
+    rf"10)(?:1?10)?)?{_NO_UNIT}"
 )
 _FILLER = r"(?:(?!tertiary|secondary|primary|tumor|total)(?:[a-z]+|[-:=(),.¶/]) ){0,7}?"
 _PRIMARY = v.phrases(
-    rf"(?:primary|primarily|predominant|dominant|major|most (?:prevalent|common)) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
+    rf"(?:[a-c]?primary|primarily|predominant|dominant|major|most (?:prevalent|"
+    rf"common)) {_FILLER}([1-5])(?:1{{0,2}}5)?{_NO_UNIT}",
     r"([1-5]) (?:\( |as the |is the )primary",
 )
 _SECONDARY = v.phrases(
-    rf"(?:secondary|second most \w+|worst remaining) {_FILLER}([1-5])(?:1{{1,2}}5)?{_NO_UNIT}",
+    rf"(?:[a-c]?secondary|second most \w+|"
+    rf"worst remaining) {_FILLER}([1-5])(?:1{{0,2}}5)?{_NO_UNIT}",
     r"([1-5]) (?:\( |as the |is the )secondary",
+)
+_BOTH = v.phrases(
+    rf"primary and secondary (?:[a-z]+ ){{1,6}}([2-5])(?: and (?:pattern )?([2-5])|"
+    rf"(?! and \d)){_NO_UNIT}"
 )
 _GRADING = v.phrases("gleason|patterns?|grades?|score|graded|scores|sum")
 _NOT_GRADING = v.phrases(r"stain\w*|intensity|allred|nodes?|blocks?|slides? \w|cassettes?")
 _FIELD_REACH = 400  # characters from a primary pattern to its secondary
+_BARE_PAIR = v.phrases(
+    rf"gleason (?:(?!primary)(?:[a-z]+|[:(]) ){{0,6}}([345]) ?([345])(?! and \d){_NO_UNIT}"
+)
 _GRADE_GROUP = v.phrases(r"(?:grade group|isup grade(?: group)?) (?:: )?([123])")
 _TOTAL = v.phrases(r"gleason (?:(?:score|sum|grade|of|is|:) ){0,3}(6|10)(?:1?10)?" + _NO_UNIT)
 _IMPLIED = {"1": (3, 3), "2": (3, 4), "3": (4, 3), "6": (3, 3), "10": (5, 5)}
@@ -58,10 +68,10 @@ def written_scores(text: str) -> Iterator[Score]:
             )
     for match in _UNSIGNED.finditer(text):
         patterns = int(match["a"]), int(match["b"])
-        total = match["first"] or match["sum"]
-        fused = match[0].startswith("gleason") and not match["sign"].strip() and min(patterns) >= 3
-        if int(total) == sum(patterns) if total else fused:
+        if int(match["first"] or match["sum"] or 0) == sum(patterns):
             yield Score(patterns, *match.span())
+    for match in _BOTH.finditer(text):
+        yield Score((int(match[1]), int(match[2] or match[1])), *match.span())
     for first in _PRIMARY.finditer(text):
         second = _SECONDARY.search(text, first.end(), first.end() + _FIELD_REACH)
         if second and _GRADING.search(text, max(first.start() - 80, 0), first.end()):
@@ -70,7 +80,9 @@ def written_scores(text: str) -> Iterator[Score]:
 
 
 def implied_scores(text: str) -> Iterator[Score]:
-    """Grade Groups 1 to 3 and the sums 6 and 10, each of which stands for one pair."""
+    """Weaker signs: "gleason 34" with no sum to check, Grade Groups 1 to 3, and sums 6 and 10."""
+    for match in _BARE_PAIR.finditer(text):
+        yield Score((int(match[1]), int(match[2])), *match.span())
     for pattern in (_GRADE_GROUP, _TOTAL):
         for match in pattern.finditer(text):
             yield Score(_IMPLIED[match[1]], *match.span())

@@ -1,4 +1,4 @@
-"""Margins. Unlike the other findings, naming one says nothing: it takes a status, or tumour at it."""
+"""Margins. Naming one says nothing, unlike the other findings: it needs a status, or tumour."""
 
 import re
 from collections.abc import Iterator
@@ -24,8 +24,10 @@ _STATUS_BEFORE = re.compile(
     rf"(?:(?!for |of |by |nodes? |, ){_WHICH}){{0,4}}$"
 )
 _REACHES = re.compile(
-    r"(?<!\S)(?:involv(?:es?|ing|ement (?:of|at))|reach\w*|touch\w*|infiltrat\w+(?: of)?|transected at|"
-    rf"(?:exten[ds]\w*|goes|going|runs|comes) (?:(?!(?:{_NEAR}|but) )[a-z]+ ){{0,4}}?(?:to|into)|contact with|positive at|"
+    r"(?<!\S)(?:involv(?:es?|ing|ement (?:of|at))|reach\w*|touch\w*|infiltrat\w+(?: of)?|"
+    r"transected at|"
+    rf"(?:exten[ds]\w*|goes|going|runs|comes) (?:(?!(?:{_NEAR}|but) )[a-z]+ ){{0,4}}?(?:to|"
+    rf"into)|contact with|positive at|"
     rf"(?:{v.TUMOUR}|glands?|cells|pattern \d|present|seen|identified|noted|it|is) "
     r"(?:[a-z]+ly |right |is )?(?:at|on|in(?= the \w+ margin| the margin)))"
     rf" {_WHICH}{{0,9}}$"
@@ -33,17 +35,22 @@ _REACHES = re.compile(
 _STATUS_AFTER = re.compile(
     r" (?:(?!but |however |with |, and |margins? (?!are|is|:|status|uninv|inv|pos|neg))\S+ ){0,12}?"
     rf"(?:(?P<unknown>{v.UNKNOWN})|(?P<doubt>{v.DOUBT.pattern})|"
-    rf"(?P<clear>{_CLEAR}|no(?= [.¶]|$)|(?<=[:-] )no|(?<=involvement )no|(?<=: )(?:none|absent)|"
+    rf"(?P<clear>{_CLEAR}|no(?= [.¶]|$)|(?<=[:-] )no|(?<=involvement )no|involved (?:no|"
+    rf"none)|\( -(?= \))|(?<=: )(?:none|absent)|"
     rf"not (?:\w+ly )?(?:involved|positive|reached|identified|seen|infiltrated)|r [0o]|"
     rf"(?:no|without) {v.gap(3)}(?:{v.TUMOUR}|involvement))|"
-    r"(?P<reached>not (?:free|clear)|positive|compromised|involved(?! (?:in|:) )(?! no\b)|yes|infiltrated|r 1|"
+    r"(?P<reached>not (?:free|clear)|positive|compromised|involved(?! (?:in|:) )(?! no\b)|"
+    r"yes|\( \+|infiltrated|r 1|"
     rf"(?:shows?|has|have|contains?) (?:\w+ )?(?:{v.TUMOUR}|involvement)|"
-    rf"(?:{v.TUMOUR} (?:is )?(?:\w+ly )?(?:present|involvement|involves))(?! {v.gap(2)}(?:{_NEAR}))|"
+    rf"(?:{v.TUMOUR} (?:is )?(?:\w+ly )?(?:present|involvement|"
+    rf"involves))(?! {v.gap(2)}(?:{_NEAR}))|"
     r"involvement (?:is )?(?:present|identified|seen|noted|by)|"
     r"(?<=: )(?:present|focal|extensive|multifocal)))(?!\S)"
 )
 _FIELD = re.compile(
-    r" (?:[a-z()]+ ){0,5}(?:: (?:[-.¶:] |\d \. ){0,4}|[.¶] (?=\S+(?: \S+)? ?(?:[.¶]|$)))"
+    r" (?:(?!extension|invasion)[a-z()]+ ){0,5}(?:: (?:[-.¶:] |\d \. ){0,4}|[.¶] "
+    r"(?=\S+(?: \S+)? ?(?:[.¶]|$)|(?:free|clear) of|(?:un|not )?involved by|(?:negative|"
+    r"positive) for))"
 )
 _NEXT_FIELD = v.phrases(
     "perineural|extraprostatic|extracapsular|lymph|lymphovascular|angiolymphatic|nodes?",
@@ -56,7 +63,11 @@ _MEASURED = re.compile(
     r"(?<!\S)(?:length|extent|pattern|grade|location|site|distance|number) (?:\S+ ){0,4}$"
 )
 _OWN_STATUS = re.compile(
-    rf" (?:of \w+ |status |involvement )?(?:(?:are|is|were|was|appears?) )?(?:{_CLEAR}|not)(?!\S)"
+    rf" (?:of \w+ |status |involvement )?(?:(?:are|is|were|was|appears?) )?(?:{_CLEAR}|not|"
+    rf"(?<=involvement )no)(?!\S)"
+)
+_EXCEPT = re.compile(
+    rf" (?:(?:of|for) {v.TUMOUR} )?(?:, )?(?:except|apart from|with the exception) "
 )
 _BARE_INVOLVEMENT = re.compile(r" (?:involvement|positivity)(?= [.,;¶]| and |$)")
 
@@ -80,7 +91,9 @@ def _from_before(text: str, before: str, start: int, end: int) -> Statement | No
     if cue is None:
         return None
     after = clause_after(text, end)
-    is_heading = ":" in after.split()[:3]
+    is_heading = ":" in after.split()[:3] or (
+        text.startswith(" ¶", end) and _MEASURED.search(before)
+    )
     if is_heading or _OWN_STATUS.match(after) and not _MEASURED.search(before):
         return _from_after(text, start, end)
     cue_start = start - len(before) + cue.start()
@@ -99,6 +112,8 @@ def _from_after(text: str, start: int, end: int) -> Statement | None:
     if status is None:
         bare = _BARE_INVOLVEMENT.match(text, end)
         return bare and lead_in(text, start, bare.end())
+    if status["clear"] and _EXCEPT.match(text, status.end()):
+        return Statement(PRESENT, start, answer + len(clause))
     if status["unknown"]:
         return None
     if status["reached"] and not field:

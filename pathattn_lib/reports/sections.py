@@ -31,10 +31,11 @@ _HEADINGS = v.phrases(
 _EARLIER = v.phrases(
     r"(?:prior|previous|earlier|preoperative|outside|original|initial|preceding|recent) "
     r"(?:\w+ ){0,3}(?:biops\w+|cores?|turp|specimen|report|diagnosis|gleason|material)",
-    r"history of|previously|originally|initially|biopsy proven|known (?:\w+ )?(?:carcinoma|gleason)",
-    r"biops\w+ (?:\S+ ){0,6}(?:showed|revealed|demonstrated|had|was)",
+    r"history of|previously|originally|initially|biopsy proven|"
+    r"known (?:\w+ )?(?:carcinoma|gleason)",
     r"(?:changed|revised|amended|corrected|upgraded|downgraded) from|rather than|instead of",
 )
+_PAST_BIOPSY = v.phrases(r"biops\w+ (?:\S+ ){0,6}(?:showed|revealed|demonstrated|had|was)")
 _NOW = v.phrases(
     r"now|current|this specimen|(?<!for )(?:radical )?prostatectomy|diagnosis :|but|however",
     r"(?<=\d )to|(?<=\) )to",
@@ -63,6 +64,8 @@ class Sections:
             clause_after(self._text, end)
         ):
             return Standing.QUOTED
+        if _PAST_BIOPSY.search(_NOW.split(before)[-1]):
+            return Standing.BACKGROUND
         if _CORRECTED.search(before):
             return Standing.CORRECTION
         return self._kinds[bisect_right(self._starts, start)]

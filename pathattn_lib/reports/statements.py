@@ -10,7 +10,8 @@ PRESENT, DOUBTED, ABSENT = 1.0, 0.5, 0.0
 _REACH = 160  # characters on each side of a term that can bear on it
 
 _LINK = (
-    r"(?:\( [^()]{0,40}\) |\) |(?:into|of|by|in|to|through) (?:(?!and |or |but )[a-z]+ ){1,4}(?=is |are |was |: )|"
+    r"(?:\( [^()]{0,40}\) |\) |(?:into|of|by|in|to|through) (?:(?!and |or |"
+    r"but )[a-z]+ ){1,4}(?=is |are |was |: )|"
     r"(?:is|are|was|were|has|been|also|status|present(?= [:?])|"
     r"identified(?= [:?])|seen(?= [:?])|invasion|extension|involvement|tissues?|fat|spaces?|"
     rf"(?:by|of) (?:the )?{v.TUMOUR}|\w{{3,12}}ly) ){{0,5}}"
@@ -27,7 +28,7 @@ _LIST_DENIED = re.compile(
     r"(?<=: )(?:no|none|negative))(?!\S)"
 )
 _AFFIRMING = v.phrases(r"with|shows?|showing|has|there is|extensive|focal|multifocal|established")
-_FIELD_ANSWER = re.compile(r"(?:invasion|extension|involvement|involved|pin|disease) (?:: )?$")
+_FIELD_ANSWER = re.compile(r"(?:invasion|extension|involvement|involved|pin|disease) (?:: )?not? $")
 _NEW_ITEM = re.compile(r"(?!.*\b(?:or|nor)\b)(?:.*, (?:and )?|(?:free|negative) .* and )$")
 
 
@@ -81,8 +82,10 @@ def judge(text: str, start: int, end: int) -> Statement | None:
 
 def lead_in(text: str, start: int, end: int) -> Statement | None:
     """The verdict that the words before a term give it: present, unless they say otherwise."""
-    scope = v.SCOPE_END.split(clause_before(text, start))[-1]
-    offset = start - len(scope)
+    opening = start - len(clause_before(text, start))
+    stops = [stop.end() for stop in v.SCOPE_END.finditer(text, opening, end) if stop.end() < start]
+    offset = max(stops, default=opening)
+    scope = text[offset:start]
     doubt, denials = v.DOUBT.search(scope), list(v.DENIAL.finditer(scope))
     if denials and not (doubt and doubt.start() <= denials[-1].start() < doubt.end()):
         return Statement(ABSENT, offset + denials[-1].start(), end)
@@ -92,7 +95,7 @@ def lead_in(text: str, start: int, end: int) -> Statement | None:
 
 
 def _answers(answer: re.Match[str], before: str) -> bool:
-    """Whether a yes or no that follows a term is about it, and does not begin the next statement."""
+    """Whether a yes or no that follows a term is about it, not the start of what comes next."""
     mark = set(answer["mark"].split())
     if ":" in mark:
         return True
@@ -106,5 +109,5 @@ def _denies_another(text: str, denial: int, term: int) -> bool:
     """As in "no extension, perineural invasion present", or a table that has lost its colons."""
     return bool(
         _NEW_ITEM.match(text, denial, term)
-        or _FIELD_ANSWER.search(text, max(denial - 20, 0), denial)
+        or _FIELD_ANSWER.search(text, max(denial - 20, 0), text.find(" ", denial) + 1)
     )

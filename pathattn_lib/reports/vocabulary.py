@@ -42,10 +42,12 @@ TERMS = {
         "epe|e p e",
         rf"(?:extraprostatic|extracapsular|transcapsular|extraglandular)(?: {gap(3)}{_SPREADS})?",
         rf"(?:periprostatic|pericapsular) {gap(3)}{_SPREADS}",
-        rf"(?:{_SPREADS}|{TUMOUR} {gap(3)}(?:in|into|within)) {gap(5)}(?:periprostatic|pericapsular)",
+        rf"(?:{_SPREADS}|{TUMOUR} {gap(3)}(?:in|into|within)) {gap(5)}(?:periprostatic|"
+        rf"pericapsular)",
         rf"(?:beyond|outside(?: of)?|through|out of|breach\w*|perforat\w+(?: of)?) {_GLAND}",
         r"beyond the confines of the \w+",
-        rf"periprostatic {gap(3)}(?:{_FAT}|tissues?)(?= (?:is |are |: )(?:free|negative|uninvolved))",
+        rf"periprostatic {gap(3)}(?:{_FAT}|tissues?)(?= (?:is |are |: )(?:free|negative|"
+        rf"uninvolved))",
         "capsular (?:perforation|breach|breakthrough|transgression)",
     ),
     "lymphovascular_invasion": phrases(
@@ -76,16 +78,21 @@ SPOKEN_TUMOUR = phrases(TUMOUR)
 CLAUSE_END = phrases(r"[.;!?¶]")
 DENIAL = phrases(
     r"no|not(?! only)|without|neither|nor|never|absence of|absent|lacks?|lacking|none",
-    r"negative for|free (?:of|from)|cannot (?:see|find|identify|(?:\w+ly )?be(?! \w+ (?:out|excluded)))|fail\w* to|nothing",
+    r"negative for|free (?:of|from)|cannot (?:see|find|identify|"
+    r"(?:\w+ly )?be(?! \w+ (?:out|excluded)))|fail\w* to|nothing",
 )
 # A denial or a doubt reaches forward over a list, but not past one of these.
 SCOPE_END = phrases(
     r"but|however|although|though|while|whereas|except|yet|positive for|apart from",
     r"(?<!consistent )(?<!compatible )(?<!associated )with",
-    r"(?:,|and) (?:there|this|that|here|it|i|we|the tumor|tumor|carcinoma|shows?|has|exhibits)",
+    r"(?:,|and) (?:there|this|that|here|it|i|we|the|all|tumor|carcinoma|shows?|has|exhibits)",
     r"(?:,|and) (?:extensive|multifocal|focal|established|marked|widespread|definite|positive)",
-    r"(?:seen|identified|present|noted|observed|found|involved|evident|here|nodes?)(?= (?:,|and|-))",
-    r"-|not (?:identified|seen|present|involved|applicable)(?! (?:at|in|within) )|no doubt",
+    r"(?:involved|evident|here|nodes?)(?= (?:,|and|-))",
+    r"(?:seen|identified|present|noted|observed|found|yes|reported|specified|described|determined)"
+    r"(?! (?:at|in|on|to|into|within|beyond|outside|through|around|along|or|any|\w+ing) )",
+    r"(?:invasion|extension) (?:absent|none|there)",
+    rf"(?:free of|negative for) (?:invasive )?{TUMOUR}(?! (?:or|,|and|at|in) )",
+    r"-|not (?:involved|applicable)|no doubt",
 )
 DOUBT = phrases(
     r"maybe|perhaps|possibl[ey]|probabl[ey]|may|might|could|(?<!most )likely|potential(?:ly)?",
@@ -104,12 +111,14 @@ _EXTENT = (
     r"widespread|bilateral|right|left|minimal|limited|prominent|marked"
 )
 _SEEN = r"(?:present|identified|seen|noted|observed|found|evident|detected|demonstrated|apparent)"
-YES = rf"yes|positive|involved|{_SEEN}|{_EXTENT}"
+YES = rf"yes|(?<=: )y|positive|involved|{_SEEN}|{_EXTENT}"
 NO = (
-    r"no|none|nil|absent|negative|neg|uninvolved|unidentified|free|ruled out|excluded|lacking|"
-    rf"not (?:\w+ly )?(?:{_SEEN}|involved|appreciated|a feature|there|shown|reported|visible)"
+    r"no|(?<=: )n|(?<=\( )-(?= \))|none|nil|absent|negative|neg|uninvolved|unidentified|"
+    r"free|ruled out|excluded|lacking|"
+    rf"not (?:\w+ly )?(?:{_SEEN}|involved|appreciated|a feature|there|shown|visible)"
 )
 UNKNOWN = (
-    r"n / a|not (?:applicable|assess\w+|evaluat\w+|stated|specified|mentioned|known)|unknown|"
+    r"n / a|not (?:applicable|assess\w+|evaluat\w+|stated|specified|mentioned|known|"
+    r"reported|described|determined)|unknown|"
     r"pending|cannot be (?:\w+ly )?(?:assessed|determined|evaluated)"
 )

@@ -20,19 +20,20 @@ _KEY_WORDS = """
     periprostatic lymphovascular angiolymphatic prostatectomy adenocarcinoma carcinoma invasion
     extension margin margins primary secondary tertiary pattern negative positive identified
     involved uninvolved involvement present absent confined seminal vesicle diagnosis addendum
-""".split()
+"""
 # Real words that lie just as close, and mean something else.
 _NEIGHBOURS = """
     intraprostatic intracapsular preprostatic perineal perineum prevent percent preset extensive
     invasive position involves involve identifies identify unidentified confirmed presence absence
     marginal intranodal extradural reason carcinoid confines diagnosed vesicles patterns ascent
     vesical represent presents
-""".split()
+"""
+_LEXICON = (_KEY_WORDS + _NEIGHBOURS).split()
 _VARIANTS = {
     "tumor": "tumour tumours tumors tumer turnor",
     "carcinoma": "cancer cancers carcinomas",
-    "gleason": "gleasons gleeson gleesons glisson gleeason glison gleesen",
-    "perineural": "paraneural perinural perrineural perryneural parineural perineurial perineuronal",
+    "gleason": "geason gleasons gleeson glisson gleeason glison gleesen",
+    "perineural": "paraneural perrineural perryneural parineural perineurial perineuronal",
     "intraductal": "intraductile introductal interductal introductile",
     "cribriform": "cribreform cribiform cribaform cribberform",
     "extraprostatic": "extraprosthetic",
@@ -52,10 +53,11 @@ _VARIANTS = {
     "8": "eight",
     "9": "nine",
 }
-_SPELLING = {word: word for word in [*_KEY_WORDS, *_NEIGHBOURS, "cannot", "tumor"]} | {
+_SPELLING = {word: word for word in [*_LEXICON, "cannot", "tumor"]} | {
     variant: word for word, variants in _VARIANTS.items() for variant in variants.split(" ")
 }
-_LONG_KEY_WORD = re.compile(f"({'|'.join(word for word in _KEY_WORDS if len(word) > 6)})")
+_ENDINGS = {word[cut:] for word in _SPELLING if word.isalpha() for cut in range(1, len(word))}
+_LONG_KEY_WORD = re.compile(f"({'|'.join(word for word in _KEY_WORDS.split() if len(word) > 6)})")
 _TOKEN = re.compile(
     r"""(?P<skip>(?:\[[ _]?\]|☐)[^\n\[☐☒☑]*|\[[xX]\]|[☒☑]|['’]s\b|<unk>)  # unticked options
     | (?P<break>\s{0,9}?[\r\n]\s*)
@@ -65,9 +67,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 # A statement does not end on one of these, whatever the line break or the OCR's period says.
-_UNFINISHED = set(
-    """and or of the for to with without by at on in into from is are nor not any perineural
-    extraprostatic extracapsular periprostatic surgical inked gleason + = ,""".split()
+_UNFINISHED = re.compile(
+    "and|or|of|the|for|to|with|without|by|at|on|in|into|from|is|are|nor|not|any|perineural|"
+    "extraprostatic|extracapsular|periprostatic|surgical|inked|gleason|[+=,]"
 )
 _NEW_ITEM = re.compile(r"[-*•(]|\w{1,2}[.)]|[A-Z][a-z]|[^:.,\n]{1,45}:")
 _WRAPPED_LINE_CHARS = 50
@@ -79,15 +81,28 @@ class Words:
     def __init__(self, original: str) -> None:
         self._tokens: list[tuple[str, int, int]] = []
         for word, start, end in _tokens(original):
-            last, last_start, _ = self._tokens[-1] if self._tokens else ("", 0, 0)
-            if word in ".¶" and last in _UNFINISHED and not _is_paragraph(original[start:end]):
+            last = self._tokens[-1][0] if self._tokens else ""
+            if (
+                word in ".¶"
+                and _UNFINISHED.fullmatch(last)
+                and not _is_paragraph(original[start:end])
+            ):
                 continue
-            if last + word in _SPELLING and last.isalpha():  # "peri-neural", "invasi on"
-                self._tokens[-1] = (_SPELLING[last + word], last_start, end)
-            else:
-                self._tokens.append((word, start, end))
+            self._add(word, start, end)
         self.text = " ".join(word for word, _, _ in self._tokens)
         self._starts = [0, *accumulate(len(word) + 1 for word, _, _ in self._tokens)]
+
+    def _add(self, word: str, start: int, end: int) -> None:
+        """Append a token, or complete a word that came in pieces: "peri-neural", "i nvasi on"."""
+        joined = word
+        for back, (piece, first, _) in enumerate(reversed(self._tokens[-5:]), 1):
+            if joined not in _ENDINGS:
+                break
+            joined = piece.strip(".") + joined
+            if joined in _SPELLING and piece.isalpha():
+                self._tokens[-back:] = [(_SPELLING[joined], first, end)]
+                return
+        self._tokens.append((word, start, end))
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         """The characters of the original that `text[start:end]` stands for."""
@@ -128,9 +143,7 @@ def _respelled(token: str) -> tuple[str, ...]:
     if word in _SPELLING or len(word) < 6:
         return (_SPELLING.get(word, word),)
     slips = 1 if len(word) < 9 else 2
-    near = process.extractOne(
-        word, _KEY_WORDS + _NEIGHBOURS, scorer=OSA.distance, score_cutoff=slips
-    )
+    near = process.extractOne(word, _LEXICON, scorer=OSA.distance, score_cutoff=slips)
     if near and word not in (f"no{near[0]}", f"un{near[0]}"):
         return (near[0],)
     return tuple(_SPELLING.get(part, part) for part in _LONG_KEY_WORD.split(word) if part)

@@ -25,7 +25,7 @@ def text_scores(
 
     "histgen" is pycocoevalcap's corpus BLEU and ROUGE-L on the words as given. "wsi_llava" is the
     mean over answers of NLTK's smoothed BLEU and the `rouge` package's ROUGE-L, without pairs that
-    have an empty side. `official_meteor` adds `meteor_1_5`, which needs Java and the `meteor` extra.
+    have an empty side. `official_meteor` adds `meteor_1_5`, from Java and the `meteor` extra.
 
     >>> round(text_scores(["no tumour seen"], ["no carcinoma seen"])["bleu_1"], 2)
     0.67

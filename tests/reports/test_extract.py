@@ -24,6 +24,13 @@ GLEASON = {
         "gleason grade 3 4 score 7",
         "Gleason score 7 (3 4).",
         "Gleason three plus four",
+        "Apex: Gleason 3+3. Base: Gleason 3+3.\nProstatectomy: adenocarcinoma, Gleason 3+4.",
+        "Dominant nodule\nGleason 3+4\nSecondary nodules\nGleason 4+4\nGleason 4+4",
+        "primary and secondary Gleason patterns of 3 and 4",
+        "gleason score 34 .",
+        "Gleason 3 (60%) + 4 (40%)",
+        "gleason grade primary pattern 35 secondary pattern 45",
+        "The biopsy showed Gleason 3+4.",
         "Gleason 3+4=7 with tertiary pattern 5.",
         "Tertiary pattern: 5\nPrimary pattern: 3\nSecondary pattern: 4",
         "Gleason grade:\na. Primary pattern: 3/5.\nb. Secondary pattern: 415",
@@ -53,6 +60,8 @@ GLEASON = {
 NERVES = {
     True: [
         "Perineural invasion is identified.",
+        "Per i neural I nvasi on: Pr esent",
+        "margins free of carcinoma vascular invasion present perineural invasion present",
         "PERINEURAL INVASION: Yes",
         "Perineural invasion\nPRESENT",
         "Perineural invasion present: Yes",
@@ -84,6 +93,9 @@ NERVES = {
         "Perineural invasion, vascular invasion and extraprostatic extension are not identified.",
         "Perineural and lymphovascular invasion are absent.",
         "Negative for PNI.",
+        "Perineural invasion (-)",
+        "Neither vascular invasion nor perineural invasion is seen.",
+        "No tumor is seen invading nerves.",
         "perineural invasion no seminal vesicle invasion yes",
     ],
     None: [
@@ -136,6 +148,8 @@ MARGIN = {
     True: [
         "Positive surgical margin.",
         "Margins: positive",
+        "No extraprostatic extension and the margins are positive.",
+        "Margins are negative except at the apex.",
         "SURGICAL MARGINS\nINVOLVED",
         "Margins involved by invasive carcinoma",
         "Tumour is present at the inked apical margin. All other margins are negative.",
@@ -159,6 +173,9 @@ MARGIN = {
         "Margins: negative. Benign glands are present at the inked margin.",
         "Tumor is within 0.1 mm of the margin, but the margin is negative.",
         "No positive margins.",
+        "SURGICAL MARGINS\nFREE OF INVASIVE CARCINOMA",
+        "margins involved none",
+        "Carcinoma is not identified at the inked margin.",
         "Margins positive.\nAddendum: the margin status is corrected to negative.",
     ],
     None: [
