@@ -79,3 +79,9 @@ def test_a_recording_without_a_pause_gets_advice_and_no_nan(lesson, reading):
     assert "no pause on the slide" in page and "nan" not in page.replace("Finding", "")
     assert len(feedback.plot_maps().axes[1].texts) == 2
     plt.close("all")
+
+
+def test_experts_who_stay_at_low_power_leave_nothing_to_miss(tmp_path, slide, reading):
+    lesson = pa.make_lesson(tmp_path, slide, reading("e", (500, 250, 2, 3)))
+    feedback = lesson.feedback(reading("t", *FIRST_PLACE_ONLY))
+    assert not feedback.comparison.missed and "never went" in feedback.missed_summary()

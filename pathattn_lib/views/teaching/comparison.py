@@ -18,7 +18,7 @@ from pathattn_lib.readings.scanpath import Scanpath, scanpath
 from pathattn_lib.slides.heatmap import Heatmap
 from pathattn_lib.slides.slide import Slide
 from pathattn_lib.slides.tissue import find_tissue
-from pathattn_lib.views.teaching.missed import Region, missed_regions
+from pathattn_lib.views.teaching.missed import Region, close_looks, followed, missed_regions
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +50,22 @@ class Panel:
         if self._tissue.values.max() < 0.5:  # a stain that the tissue finder does not know
             self._tissue = Heatmap(np.ones_like(self._map.values), self._map.rect)
         self._vectors = np.stack([self._standard(saliency(path, slide)) for path in self._paths])
+        self._looks = close_looks(self._paths, slide)
         readers = [expert.reader or number for number, expert in enumerate(experts)]
         rows = []
         for reader, expert, path, vector in zip(
             readers, experts, self._paths, self._vectors, strict=True
         ):
             others = [number for number, other in enumerate(readers) if other != reader]
-            rows.append(self._measure(expert, path, vector, others)[0])
+            rows.append(self._measure(expert, path, vector, others))
         self._measures = pd.DataFrame(rows)
 
     def compare(self, reading: Reading) -> Comparison:
         path = self._pauses(reading)
         own = saliency(path, self._slide)
         everyone = list(range(len(self._experts)))
-        you, missed = self._measure(reading, path, self._standard(own), everyone)
+        you = self._measure(reading, path, self._standard(own), everyone)
+        missed = missed_regions(followed(self._looks, path), self._experts, self._slide.mpp)
         return Comparison(you, self._measures, own, self._map, missed, self._timed)
 
     def _pauses(self, reading: Reading) -> Scanpath:
@@ -78,12 +80,8 @@ class Panel:
 
     def _measure(
         self, reading: Reading, path: Scanpath, vector: np.ndarray, others: list[int]
-    ) -> tuple[pd.Series, list[Region]]:
-        missed: list[Region] = []
-        close_looks = np.nan
-        if others:
-            experts, paths = [self._experts[i] for i in others], [self._paths[i] for i in others]
-            missed, close_looks = missed_regions(path, experts, paths, self._slide)
+    ) -> pd.Series:
+        looks = followed(self._looks[self._looks["reading"].isin(others)], path)
         if self._timed:
             spent = time_by_magnification(reading)
         else:
@@ -91,9 +89,9 @@ class Panel:
             spent = pd.Series({scale: np.sum(scales == scale) for scale in MAGNIFICATIONS})
         measures = {
             "agreement": pd.Series((self._vectors @ vector)[others]).mean(),
-            "close_looks": close_looks,
+            "close_looks": looks["share"][~looks["missed"]].sum() if len(looks) else np.nan,
             "coverage": coverage(reading, self._tissue),
             "duration_s": reading.duration_s if reading.timed else np.nan,
         }
         shares = {f"{scale}×": part for scale, part in (spent / (spent.sum() or 1)).items()}
-        return pd.Series(measures | shares, dtype=float), missed
+        return pd.Series(measures | shares, dtype=float)

@@ -31,46 +31,47 @@ class Region:
     passed_at: float  # the trainee's highest magnification with it in view; 0 if it never was
 
 
-def missed_regions(
-    trainee: Scanpath, experts: Sequence[Reading], paths: Sequence[Scanpath], slide: Slide
-) -> tuple[list[Region], float]:
-    """The weightiest regions, and the share of the experts' close looking that was not missed."""
-    looks = _close_looks(paths, slide)
-    if looks.empty:
-        return [], np.nan
-    views = trainee.points[["x", "y", "width", "height", "magnification"]].to_numpy()
-    xy = looks[["x", "y"]].to_numpy()
-    passed_at = np.zeros(len(looks))
-    for x, y, width, height, magnification in views:
-        in_view = (np.abs(xy - (x, y)) <= (width / 2, height / 2)).all(axis=1)
-        passed_at[in_view] = np.maximum(passed_at[in_view], magnification)
-    left = np.where(nearest_magnification(passed_at) >= CLOSE, 0, looks["share"])
-    seen = max(1 - float(left.sum()), 0)
-
-    near = KDTree(xy).query_ball_point(xy, REGION_UM / slide.mpp)
-    regions: list[Region] = []
-    while len(regions) < MOST_REGIONS:
-        members = np.array(max(near, key=lambda around: left[around].sum()))
-        if left[members].sum() < LEAST_SHARE:
-            break
-        members = members[left[members] > 0]
-        regions.append(_region(looks.assign(passed_at=passed_at).iloc[members], experts))
-        left[members] = 0
-    return regions, seen
-
-
-def _close_looks(paths: Sequence[Scanpath], slide: Slide) -> pd.DataFrame:
-    """Every close pause on the slide. `share` sums to 1, with each reading weighing the same."""
+def close_looks(paths: Sequence[Scanpath], slide: Slide) -> pd.DataFrame:
+    """Every close pause on the slide. Its `weight` is its share of its reading's close looking."""
     tables = []
     for number, path in enumerate(paths):
         points = path.points
         on_slide = points["x"].between(0, slide.size[0]) & points["y"].between(0, slide.size[1])
         close = nearest_magnification(points["magnification"].to_numpy()) >= CLOSE
         points = points[on_slide & close]
-        share = points["dwell_s"] / points["dwell_s"].sum()
-        tables.append(points.assign(reading=number, reader=path.reader or number, share=share))
-    looks = pd.concat(tables, ignore_index=True)
-    return looks.assign(share=looks["share"] / looks["share"].sum())
+        weight = points["dwell_s"] / points["dwell_s"].sum()
+        tables.append(points.assign(reading=number, reader=path.reader or number, weight=weight))
+    return pd.concat(tables, ignore_index=True)
+
+
+def followed(looks: pd.DataFrame, path: Scanpath) -> pd.DataFrame:
+    """`looks`, each with its `share` of them all, and whether `path` `missed` it."""
+    xy = looks[["x", "y"]].to_numpy()
+    passed_at = np.zeros(len(looks))
+    views = path.points[["x", "y", "width", "height", "magnification"]].to_numpy()
+    for x, y, width, height, magnification in views:
+        in_view = (np.abs(xy[:, 0] - x) <= width / 2) & (np.abs(xy[:, 1] - y) <= height / 2)
+        passed_at[in_view] = np.maximum(passed_at[in_view], magnification)
+    share = looks["weight"] / looks["weight"].sum()
+    missed = nearest_magnification(passed_at) < CLOSE
+    return looks.assign(share=share, passed_at=passed_at, missed=missed)
+
+
+def missed_regions(looks: pd.DataFrame, experts: Sequence[Reading], mpp: float) -> list[Region]:
+    """The weightiest groups of the missed ones among `followed` looks."""
+    looks = looks[looks["missed"]]
+    if looks.empty:
+        return []
+    xy, left = looks[["x", "y"]].to_numpy(), looks["share"].to_numpy(copy=True)
+    near = [np.array(around) for around in KDTree(xy).query_ball_point(xy, REGION_UM / mpp)]
+    regions: list[Region] = []
+    while len(regions) < MOST_REGIONS:
+        members = max(near, key=lambda around: left[around].sum())
+        if left[members].sum() < LEAST_SHARE:
+            break
+        regions.append(_region(looks.iloc[members[left[members] > 0]], experts))
+        left[members] = 0
+    return regions
 
 
 def _region(looks: pd.DataFrame, experts: Sequence[Reading]) -> Region:
