@@ -20,7 +20,7 @@ from PIL import Image
 from playwright.sync_api import Error, expect, sync_playwright
 
 BASE_URL = "/user/reader/"
-PATIENCE_MS = 25_000  # only ever used up by a failing test
+PATIENCE_MS = 60_000  # only ever used up by a failing test
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-pings"]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},

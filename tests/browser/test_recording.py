@@ -137,7 +137,10 @@ def test_a_killed_tab_and_a_dead_kernel_keep_their_recordings(new_notebook, prea
 
     start(viewer)
     zoom_to(viewer, 20)
+    sharp(viewer)
     notebook.restart_kernel()
+    press(viewer, "Stop")
+    expect(viewer.get_by_role("button", name="Download").first).to_be_visible()
     notebook.run_all()
     expect(status(viewer)).to_contain_text("Recovered")
     (second,) = set(folder.iterdir()) - set(first)

@@ -19,8 +19,9 @@ export function drawTimeline(canvas, reading) {
   context.fillStyle = "#1b6ca866";
   for (let left = 0; left < width; left++) {
     const top = y(reading.viewAt((left / width) * reading.duration_s).magnification);
-    context.fillRect(left, top, 1, PROFILE_PX - top);
+    context.rect(left, top, 1, PROFILE_PX - top);
   }
+  context.fill();
   Object.assign(context, { fillStyle: "#777", font: "9px sans-serif", textBaseline: "middle" });
   for (const magnification of [2, 20]) context.fillText(`${magnification}×`, 4, y(magnification));
 
