@@ -33,7 +33,10 @@ _NODULE = v.phrases(
     r"(?:\w+ ){0,2}(?:nodul\w*|focus|foci|tumor|lesions?)"
 )
 _NODULE_REACH = 120  # characters from a nodule's name, which may be a heading, to its score
-_SPECIMEN = re.compile(r"prostatectomy (?:(?!biops|\+|gleason \w+ \d).)*$")
+_SPECIMEN = re.compile(
+    r"(?:prostatectomy|prostate (?:gland )?(?:and|with) (?:\w+ )?seminal vesicles? :) "
+    r"(?:(?!biops|\+|gleason \w+ \d).)*$"
+)
 _SPECIMEN_REACH = 250
 _CORES = v.phrases(r"biopsy|biopsies|cores?")
 _WHOLE_GLAND = v.phrases(r"\w{0,6}prostatectomy|margins?|pt")
@@ -147,14 +150,15 @@ def _gleason(text: str, sections: Sections) -> Score | None:
         implied_scores(text), sections
     )
 
-    mentions = Counter(score.patterns for score in scores)
     is_biopsy = bool(_CORES.search(text)) and not _WHOLE_GLAND.search(text)
+    scopes = {score: _scope(text, score, is_biopsy) for score in scores}
+    mentions = Counter(score.patterns for score in scores if scopes[score] >= 0)
 
     def rank(score: Score) -> tuple[int, ...]:
         votes = 0 if is_biopsy else mentions[score.patterns]
         named = not is_biopsy and text.startswith(("gleason", "primary"), score.start)
         return (
-            _scope(text, score, is_biopsy),
+            scopes[score],
             votes,
             named,
             sum(score.patterns),

@@ -19,7 +19,7 @@ _UNSIGNED = v.phrases(
     rf"(?P<a>[2-5])(?: [-,/&.tf] | and | ?)(?P<b>[2-5])(?: ?(?:= )?(?P<sum>[4-9]|"
     rf"10)(?:1?10)?)?{_NO_UNIT}"
 )
-_FILLER = r"(?:(?!tertiary|secondary|primary|tumor|total)(?:[a-z]+|[-:=(),.¶/]) ){0,7}?"
+_FILLER = r"(?:(?!tertiary|secondary|primary|tumor|total)(?:[a-z]+|[^\w\s+%]) ){0,7}?"
 _PRIMARY = v.phrases(
     rf"(?:[a-c]?primary|primarily|predominant|dominant|major|most (?:prevalent|"
     rf"common)) {_FILLER}([1-5])(?:1{{0,2}}5)?{_NO_UNIT}",
@@ -42,6 +42,7 @@ _BARE_PAIR = v.phrases(
 )
 _GRADE_GROUP = v.phrases(r"(?:grade group|isup grade(?: group)?) (?:: )?([123])")
 _TOTAL = v.phrases(r"gleason (?:(?:score|sum|grade|of|is|:) ){0,3}(6|10)(?:1?10)?" + _NO_UNIT)
+_SUM = v.phrases(rf"(?:total (?:gleason )?|gleason )(?:score|sum) (?:: )?([6-9]|10){_NO_UNIT}")
 _IMPLIED = {"1": (3, 3), "2": (3, 4), "3": (4, 3), "6": (3, 3), "10": (5, 5)}
 
 
@@ -80,7 +81,12 @@ def written_scores(text: str) -> Iterator[Score]:
 
 
 def implied_scores(text: str) -> Iterator[Score]:
-    """Weaker signs: "gleason 34" with no sum to check, Grade Groups 1 to 3, and sums 6 and 10."""
+    """Weaker signs: a primary pattern and a sum, "gleason 34", Grade Groups 1-3, sums 6 and 10."""
+    for first in _PRIMARY.finditer(text):
+        total = _SUM.search(text, first.end(), first.end() + _FIELD_REACH)
+        primary = int(first[1] or first[2])
+        if total and 3 <= int(total[1]) - primary <= 5:
+            yield Score((primary, int(total[1]) - primary), first.start(), total.end())
     for match in _BARE_PAIR.finditer(text):
         yield Score((int(match[1]), int(match[2])), *match.span())
     for pattern in (_GRADE_GROUP, _TOTAL):

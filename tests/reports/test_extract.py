@@ -24,6 +24,13 @@ GLEASON = {
         "gleason grade 3 4 score 7",
         "Gleason score 7 (3 4).",
         "Gleason three plus four",
+        "Primary pattern: Grade 3\nSecondary pattern: Grade\nTotal Gleason score: 7",
+        "Gleason primary pattern: 3. Secondary p;<ttern: 4.",
+        "Gleason 3+4.\nSecond nodule: Gleason 3+3.\n"
+        + "Margins are free. " * 9
+        + "Foci of Gleason 3+3.",
+        "Prostate and seminal vesicles: carcinoma, Gleason 3+4. The largest focus is Gleason 3+2. "
+        "Elsewhere there is Gleason 3+4.",
         "Apex: Gleason 3+3. Base: Gleason 3+3.\nProstatectomy: adenocarcinoma, Gleason 3+4.",
         "Dominant nodule\nGleason 3+4\nSecondary nodules\nGleason 4+4\nGleason 4+4",
         "primary and secondary Gleason patterns of 3 and 4",
