@@ -94,13 +94,15 @@ class Study:
         tables["uniform"] = self._kept("floor", split, partial(uniform_scores, self.cohort))
         tables["readers"] = self._kept("ceiling", split, partial(reader_scores, self.cohort))
         cases = self._cases(split)
-        references = [case.report for case in cases]
+        references = worded = [case.report for case in cases]
+        if (protocol := protocol or self.kind) == "histgen":  # as the model's tokenizer writes them
+            worded = [self._base.detokenize(self._base.tokenize(text))[0] for text in references]
         metrics: dict[str, dict[str, Metric]] = {}
         for arm, table in tables.items():
             metrics[arm] = {}
             if "report" in table:
                 written = table["report"].tolist()
-                metrics[arm] |= text_metrics(written, references, protocol or self.kind)
+                metrics[arm] |= text_metrics(written, worded, protocol)
                 metrics[arm] |= finding_metrics(written, references, findings=self.cohort.findings)
             for name, values in table.drop(columns="report", errors="ignore").items():
                 metrics[arm][str(name)] = Metric.mean(values)
