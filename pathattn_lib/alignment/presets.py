@@ -50,7 +50,7 @@ _WSI_LLAVA_PAPER = Recipe(
 PRESETS = {
     ("histgen", "smoke"): Preset(replace(_SMOKE, lora_rank=None), _SMOKE),
     ("histgen", "quick"): Preset(
-        base=Recipe(lora_rank=None, epochs=60, augment=True, weight_decay=0.05, select=None),
+        base=Recipe(lora_rank=None, epochs=40, augment=True, weight_decay=0.05, select=None),
         arms=Recipe(epochs=15, augment=True, select=None),
     ),
     ("histgen", "paper"): Preset(
