@@ -23,7 +23,7 @@ ANSWER_TOKENS, WIDTH = 64, 576
 
 
 def measure(way: str, image_tokens: int, layers: int) -> tuple[dict, float, np.ndarray]:
-    """The best step's CPU seconds by way, the process's peak GB, and the adapters' gradients.
+    """The best step's CPU seconds by way, the first step's peak GB, and the adapters' gradients.
 
     The tap's steps alternate with plain ones, because two processes differ by more than it costs.
     """
@@ -61,11 +61,11 @@ def measure(way: str, image_tokens: int, layers: int) -> tuple[dict, float, np.n
         loss.backward()
         return time.process_time() - start
 
-    repeats = {PLAIN: 1, TAP: 3 if image_tokens > 1000 else 8, EAGER: 2}[way]
-    turns = (PLAIN, TAP) if way == TAP else (way,)
-    rounds = [[step(turn) for turn in turns] for _ in range(repeats)]
-    seconds = dict(zip(turns, np.min(rounds, axis=0), strict=True))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds = {way: step(way)}
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # later steps only fragment the heap
+    turns = {PLAIN: [], TAP: [PLAIN, TAP] * (2 if image_tokens > 1000 else 6), EAGER: [EAGER]}
+    for turn in turns[way]:
+        seconds[turn] = min(step(turn), seconds.get(turn, np.inf))
     gradients = [weight.grad.ravel() for weight in model.parameters() if weight.requires_grad]
     return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6), torch.cat(gradients).numpy()
 
