@@ -14,6 +14,7 @@ from pathattn_lib.reports.findings import FINDINGS
 
 DRIFT = 0.1  # a pause ends when the centre has moved by this share of the viewport's width,
 ZOOM_DRIFT = 1.15  # or the magnification has changed by this factor
+IN_TRANSIT = 0.3  # the share of its tick that counts, for a sample that probably caught a move
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ def scanpath(
     }
     labels = label_pauses(reading, start, start + lasted, lead_s)
     dwell = np.minimum(lasted, max_dwell_s)
+    if reading.timed and reading.tick_s > min_dwell_s:  # one sample is enough to pass for a pause
+        dwell[_in_transit(place, lasted < 1.5 * reading.tick_s)] *= IN_TRANSIT
     has_labels = bool(reading.marks) or any(said.text.strip() for said in reading.utterances)
     return Scanpath(
         pd.DataFrame({"time_s": start, **place, "dwell_s": dwell, **labels}),
@@ -94,3 +97,18 @@ def _stretches(views: pd.DataFrame) -> np.ndarray:
             x0, y0, reach = x, y, (DRIFT * width) ** 2
             low, high = zoom / ZOOM_DRIFT, zoom * ZOOM_DRIFT
     return np.array(first)
+
+
+def _in_transit(place: dict[str, np.ndarray], single: np.ndarray) -> np.ndarray:
+    """The single samples that lie on the straight way from the pause before to the one after.
+
+    Several in a row are a reader who scans the slide, and are not among them.
+    """
+    steps = np.diff([place["x"], place["y"], np.log(place["magnification"])])
+    into, onward = steps[:, :-1].copy(), steps[:, 1:]
+    for step in (into, onward):
+        step[:2] /= place["width"][1:-1]
+    lengths = np.linalg.norm(into, axis=0) * np.linalg.norm(onward, axis=0)
+    passing = np.zeros(len(single) + 2, bool)
+    passing[2:-2] = single[1:-1] & ((into * onward).sum(axis=0) > 0.97 * lengths)
+    return passing[1:-1] & ~passing[:-2] & ~passing[2:]

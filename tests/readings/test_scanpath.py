@@ -118,3 +118,18 @@ def test_which_points_count():
     assert len(pa.scanpath(untrained, labelled=False).positive()) == 3
     with pytest.raises(pa.InputError, match="Use one of: gleason"):
         silent.positive("PNI")
+
+
+@pytest.mark.parametrize(
+    ("between", "dwell"),
+    [
+        ([(15_000, 5000)], [0.3]),
+        ([(15_000, 9000)], [1]),  # off the way
+        ([(10_000, 5000), (15_000, 5000), (20_000, 5000)], [1, 1, 1]),  # a scan
+    ],
+)
+def test_a_1_hz_sample_that_catches_a_move_counts_for_little(between, dwell):
+    stops = [(5000, 5000, 10, 3), *((*at, 10, 1) for at in between), (25_000, 5000, 10, 3)]
+    slow, fast = (pa.scanpath(pa.Reading(jumps(stops, hertz))).points for hertz in (1, 20))
+    assert slow.dwell_s.tolist() == pytest.approx([3, *dwell, 3])
+    assert fast.dwell_s.tolist() == pytest.approx([stop[3] for stop in stops])
