@@ -22,7 +22,8 @@ def clock_seconds(
     if ":" in str(frame[column].iloc[0]):
         return _written_times(frame[column], path)
     values = numbers(frame, column, path)
-    if column == "time_ms" or milliseconds or (column == "time" and _in_ms(values, path)):
+    heading = frame.attrs["headings"].get(column, column)
+    if column == "time_ms" or milliseconds or (column == "time" and _in_ms(values, heading, path)):
         values = values / 1000
     return values, bool(np.median(values) > _YEAR_1973_S)
 
@@ -55,7 +56,7 @@ def opening_rows(
     return np.split(ordered, np.flatnonzero(steps > NEW_OPENING_S) + 1) if dated else [ordered]
 
 
-def _in_ms(values: np.ndarray, path: Path) -> bool:
+def _in_ms(values: np.ndarray, heading: str, path: Path) -> bool:
     """Whether bare numbers are milliseconds, where only one unit describes a real viewing."""
     middle, distinct = np.median(values), np.unique(values)
     if _YEAR_1973_S < middle < _YEAR_1973_S * 1e5:
@@ -68,7 +69,8 @@ def _in_ms(values: np.ndarray, path: Path) -> bool:
     if seconds == milliseconds:
         raise InputError(
             f"{path}: the time goes up by about {step:g} a row, and its unit is not clear. Name "
-            "the column time_s or time_ms, in the file or with columns={'time_ms': 'time'}."
+            f"the column time_s or time_ms, in the file or with columns={{'time_s': {heading!r}}} "
+            f"or columns={{'time_ms': {heading!r}}}."
         )
     return bool(milliseconds)
 

@@ -20,6 +20,7 @@ from pathattn_lib.readings.sources import Log, viewport_table
 from pathattn_lib.slides.slide import Slide
 
 _OBJECTIVES = (0.5, 0.625, 1, 1.25, 2, 2.5, 4, 5, 10, 20, 40, 60, 63, 80, 100)
+_ZOOMS = ("magnification", "downsample", "um_per_px", "scale", "zoom")
 _UM_PER_UNIT = {"_um": 1.0, "_mm": 1000.0}
 
 
@@ -33,6 +34,7 @@ def read_log_table(path: Path, columns: Mapping[str, str]) -> list[Log]:
     clock = _first(frame, ("time_s", "time_ms", "time"), path)
     time_s, dated = clock_seconds(frame, clock, path, milliseconds=qupath)
     names = [_first(frame, _positions(*axis), path) for axis in (("x", "left"), ("y", "top"))]
+    _name_window(frame)
     sides = [_with_unit(frame, side) for side in ("width", "height")]
     corner = qupath or _is_corner(frame, names, sides, path)
     zoom, zooms = _zoom(frame, sides[0], path)
@@ -118,6 +120,14 @@ def _first(frame: pd.DataFrame, names: tuple[str, ...], path: Path) -> str:
     )
 
 
+def _name_window(frame: pd.DataFrame) -> None:
+    """A size that stays the same while the zoom changes is the window's, in screen pixels."""
+    zoom = next((name for name in _ZOOMS if name in frame), None)
+    if zoom and {"width", "height"} <= set(frame) and "canvas_width" not in frame:
+        if frame["width"].nunique() == 1 < frame[zoom].nunique():
+            frame["canvas_width"], frame["canvas_height"] = frame.pop("width"), frame.pop("height")
+
+
 def _is_corner(frame: pd.DataFrame, names: list[str], sides: list[str], path: Path) -> bool:
     """Plain x and y are the centre where no size is given, and in our own column layout."""
     kinds = [name.split("_")[0] for name in names]
@@ -126,20 +136,21 @@ def _is_corner(frame: pd.DataFrame, names: list[str], sides: list[str], path: Pa
     ours = all(name in frame for name in COLUMNS)
     if kinds == ["centre", "centre"] or (kinds == ["x", "y"] and (ours or not any(sides))):
         return False
+    x, y = (frame.attrs["headings"].get(name, name) for name in names)
     raise InputError(
         f"{path}: it is not clear whether the position is the viewport's centre or its corner. "
         "Name the columns centre_x and centre_y, or left and top with width and height, in the "
-        "file or with columns={'left': 'x', 'top': 'y'}."
+        f"file or with columns={{'centre_x': {x!r}, 'centre_y': {y!r}}} or "
+        f"columns={{'left': {x!r}, 'top': {y!r}}}."
     )
 
 
 def _zoom(frame: pd.DataFrame, width: str, path: Path) -> tuple[str, np.ndarray]:
     """Which measure of zoom the table has, and its values."""
-    names = ("magnification", "downsample", "um_per_px", "scale", "zoom")
-    stated = any(name in frame for name in names[:3]) or "scale" in frame.attrs["given"]
+    stated = any(name in frame for name in _ZOOMS[:3]) or "scale" in frame.attrs["given"]
     if width and not stated and ("canvas_width" in frame or not {"scale", "zoom"} & set(frame)):
         return "width", np.empty(0)
-    name = _first(frame, names, path)
+    name = _first(frame, _ZOOMS, path)
     as_power = bool(re.search("[xX×]", str(frame[name].iloc[0])))
     if as_power:
         frame[name] = frame[name].str.strip("xX× ")
@@ -149,13 +160,15 @@ def _zoom(frame: pd.DataFrame, width: str, path: Path) -> tuple[str, np.ndarray]
         raise InputError(f"{path}, row {row}: '{name}' must be above 0. Correct or delete the row.")
     if stated:
         return name, values
-    if as_power or (np.isin(values, _OBJECTIVES).all() and np.isin(values, (20, 40)).any()):
+    if as_power or (np.isin(values, _OBJECTIVES).all() and np.isin(values, (10, 20, 40)).any()):
         return "magnification", values
+    heading = frame.attrs["headings"][name]
     raise InputError(
-        f"{path}: '{name}', from {values.min():g} to {values.max():g}, means different things in "
-        "different viewers. Rename the column to magnification (10 for 10x), downsample (slide "
-        f"pixels per screen pixel) or um_per_px, or pass columns={{'magnification': '{name}'}}; "
-        f"for screen pixels per slide pixel, pass columns={{'scale': '{name}'}}."
+        f"{path}: {heading!r}, from {values.min():g} to {values.max():g}, means different things "
+        f"in different viewers. If 10 means 10x, pass columns={{'magnification': {heading!r}}}, or "
+        "rename the column to magnification. In place of that word, use downsample for slide "
+        "pixels per screen pixel, or um_per_px; for screen pixels per slide pixel, pass "
+        f"columns={{'scale': {heading!r}}}."
     )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, PngImagePlugin
+from rapidfuzz.distance import OSA
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.slides.heatmap import Heatmap, Rect
@@ -74,7 +75,7 @@ def load_mask(path: str | Path, slide: Slide, *, tumour: Iterable[str | int] | N
     """Read a label image at any scale, QuPath's GeoJSON or ASAP's XML, into the slide's frame.
 
     `tumour` lists the classes that are tumour, by name or by a label image's number. They need not
-    all be on this slide, so one list serves a cohort.
+    all be on this slide, so one list serves a cohort. "none" says that there is no tumour.
 
     >>> load_mask("case.geojson", slide, tumour=["Region A"]).tumour()
     """
@@ -92,11 +93,18 @@ def load_mask(path: str | Path, slide: Slide, *, tumour: Iterable[str | int] | N
     wanted = {_plain(str(name)) for name in ([tumour] if isinstance(tumour, str) else tumour)}
     chosen = {name for number, name in numbered.items() if number in wanted}
     chosen |= {name for name in mask.names.values() if _plain(name) in wanted}
-    if not chosen and any(_is_tumour(name) for name in mask.names.values()):
-        raise InputError(
-            f"{path} marks tumour, but has none of the classes {_listed(sorted(wanted))} given in "
-            f"tumour=. Its classes are {_listed(mask.names.values())}."
-        )
+    absent = wanted - {"none", *numbered, *map(_plain, mask.names.values())}
+    for name in sorted(set(mask.names.values()) - chosen):
+        verdict = _is_tumour(name)
+        for given in sorted(absent):
+            is_label = bool(numbered) and given.isdigit()  # a benign slide lacks those of tumour
+            overlooked = not chosen and (verdict or (verdict is None and not is_label))
+            if overlooked or (verdict is not False and _misspells(given, _plain(name))):
+                raise InputError(
+                    f"{path} has no class {given!r}, which is listed as tumour. Its classes are "
+                    f"{_listed(mask.names.values())}. Correct the list or, if this slide has no "
+                    "tumour, give 'none'."
+                )
     return Mask(mask.labels, mask.rect, mask.names, tuple(sorted(chosen)))
 
 
@@ -122,6 +130,12 @@ def _is_tumour(name: str) -> bool | None:
     if TUMOUR.fullmatch(_plain(name)):
         return True
     return False if NOT_TUMOUR.fullmatch(_plain(name)) else None
+
+
+def _misspells(given: str, name: str) -> bool:
+    """Whether two names are nearly the same, unlike "pattern 3" and "pattern 4"."""
+    tags = [re.findall(r"#.*|\d+|\b[a-z]\b|\b[iv]+\b", text) for text in (given, name)]
+    return tags[0] == tags[1] and OSA.distance(given, name) <= min(2, len(name) // 4)
 
 
 def _plain(name: str) -> str:

@@ -63,7 +63,7 @@ def load_network(source: str, weights: str) -> Network:
     except ImportError as error:
         raise InputError(
             f"The encoder '{source}' needs a package that is missing. For timm models, run "
-            f"`pip install 'pathattn[timm]'`. ({error})"
+            f"`pip install timm`. ({error})"
         ) from error
     except InputError:
         raise

@@ -1,3 +1,6 @@
+import ast
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +57,7 @@ def test_qupaths_export_without_line_breaks_points_to_the_saved_file(
         dict(VIEWS),
         {"Time (ms)": T * 1000, "Center X": X, "Center Y": Y, "Zoom": M.map("{:g}x".format)},
         {"time": T, "x": X, "y": Y, "zoom": M},
+        {"time": T, **PLACE, "width": 1912, "height": 930},
         {"time": T * 1000, "x": X, "y": Y, "downsample": 20 / M},
         {"timestamp": T + 1.7e9, **PLACE},
         {"timestamp": T * 1000 + 1.7e12, **PLACE},
@@ -105,6 +109,17 @@ def test_an_unclear_column_is_refused_until_it_is_explained(tmp_path, table, mes
     with pytest.raises(pa.InputError, match=message):
         load(tmp_path, table)
     assert_views(load(tmp_path, table, columns=columns))
+
+
+def test_the_columns_that_a_refusal_suggests_can_be_pasted(tmp_path):
+    table = {"Elapsed": T * 200, "x": X, "y": Y, "Zoom level": M * 1.1}
+    columns = {}
+    for _ in range(2):
+        with pytest.raises(pa.InputError) as refusal:
+            load(tmp_path, table, columns=columns)
+        columns |= ast.literal_eval(re.search("{.*?}", str(refusal.value))[0])
+    assert columns == {"time_s": "Elapsed", "magnification": "Zoom level"}
+    assert load(tmp_path, table, columns=columns).viewports.magnification.max() == pytest.approx(22)
 
 
 @pytest.mark.parametrize(

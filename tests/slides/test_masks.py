@@ -118,6 +118,19 @@ def test_the_user_can_say_what_is_tumour(load):
         load(LABELS == 4, tumour=["tumor"])
 
 
+def test_a_mistyped_class_is_refused_and_an_absent_one_is_not(load):
+    names = ("Focus A", "Focus B", "Stroma")
+    text = json.dumps([feature(name, square(1000 * n, 0, 999)) for n, name in enumerate(names)])
+    for mistyped in (["Region A"], ["Focus A", "Fcous B"], [1]):
+        with pytest.raises(InputError, match="has no class.*'Focus B'"):
+            load(text, "m.json", tumour=mistyped)
+    assert sum(tumour_at(load(text, "m.json", tumour=["Focus A", "Focus C"]))) == 1
+    assert not load(text, "m.json", tumour="none").tumour().values.any()
+    assert not load(LABELS.clip(0, 2), tumour=[3, 4, 5]).tumour().values.any()
+    benign = json.dumps([feature("Stroma", square(0, 0, 999))])
+    assert not load(benign, "m.json", tumour=["Focus A"]).tumour().values.any()
+
+
 @pytest.mark.parametrize(
     ("names", "verdict"),
     [
