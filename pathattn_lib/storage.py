@@ -12,6 +12,8 @@ from typing import Any
 
 from pathattn_lib.errors import InputError
 
+_PARTIAL = ".partial-"
+
 
 def data_folder() -> Path:
     """`PATHATTN_DATA`, or else `data/` in the working folder (beside it, in `notebooks/`)."""
@@ -29,11 +31,17 @@ def atomic(path: Path) -> Iterator[Path]:
     ...     table.to_csv(scratch)
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    holder = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    holder = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=path.parent))
     try:
         yield holder / path.name
         (holder / path.name).replace(path)
     finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def clear_partials(folder: Path) -> None:
+    """Remove what killed writers left in `folder`. Hold a lock that keeps live writers out."""
+    for holder in folder.glob(f"{_PARTIAL}*"):
         shutil.rmtree(holder, ignore_errors=True)
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
+from accelerate.utils import gather_object
 
 from pathattn_lib.alignment.evaluation import evaluate, reader_scores, uniform_scores
 from pathattn_lib.alignment.presets import new_model, preset
@@ -19,6 +21,7 @@ from pathattn_lib.alignment.training import Watch, fine_tune
 from pathattn_lib.cohorts.cohort import Case, Cohort
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.pretrained import this_process
 from pathattn_lib.reports.extract import extract_findings
 from pathattn_lib.scores.findings import finding_metrics
 from pathattn_lib.scores.metric import Metric
@@ -56,7 +59,9 @@ class Study:
         watch: Watch | None = None,
         **settings: Any,
     ) -> None:
-        self.cohort, self.size, self.seed, self.watch = cohort, size, seed, watch
+        if fixed := sorted(settings.keys() & {"loss", "layers"}):
+            raise InputError(f"Each arm sets its own {fixed[0]}. To choose it, use pa.fine_tune.")
+        self.cohort, self.size, self.seed, self.watch = cohort, size, int(seed), watch
         self._given = None if isinstance(model, str) else model
         self.kind = model if isinstance(model, str) else model.protocol
         self.recipe = replace(preset(self.kind, size).arms, seed=seed, **settings)
@@ -64,7 +69,11 @@ class Study:
 
     def base(self) -> ReportModel:
         """A fresh copy of the model that every arm starts from, trained without attention."""
-        return copy.deepcopy(self._base)
+        on_cpu = {  # so that a base which is on a GPU is not there twice
+            id(weight): torch.nn.Parameter(weight.data.to("cpu", copy=True), weight.requires_grad)
+            for weight in self._base.parameters()
+        }
+        return copy.deepcopy(self._base, on_cpu).cpu()
 
     def run(self, arm: str) -> Run:
         """Fine-tune one arm, or reload it."""
@@ -81,10 +90,9 @@ class Study:
 
     def results(self, arm: str, split: str = "val") -> pd.DataFrame:
         """A row per case: the generated report, its map's scores and its faithfulness."""
-        recipe = replace(self.recipe, **FINE_TUNED[arm]) if arm in FINE_TUNED else arm
-        trained_on = [case.fingerprint for case in self.train_cases + self.cohort.split("val")]
-        key = [self._base_fingerprint, recipe, trained_on]
-        return self._kept(key, split, lambda cases: evaluate(self.arm(arm), self.cohort, cases))
+        self._cases(split)  # refused before any training
+        model = self.arm(arm)
+        return self._kept(model.fingerprint(), split, partial(evaluate, model, self.cohort))
 
     def arm_scores(
         self, split: str = "val", arms: Sequence[str] = ARMS, protocol: str | None = None
@@ -137,10 +145,6 @@ class Study:
         model.merge_adapters()
         return model.cpu()
 
-    @cached_property
-    def _base_fingerprint(self) -> str:
-        return self._base.fingerprint()
-
     def _divide(self) -> tuple[list[Case], list[Case]]:
         """A cohort with no base split lends its unread training patients, and at least half."""
         base, train = self.cohort.split("base"), self._cases("train")
@@ -172,8 +176,13 @@ class Study:
         cases = self._cases(split)
         digest = fingerprint(key, [case.fingerprint for case in cases], version("pathattn"))
         path: Path = data_folder() / "results" / f"{digest}.json"
-        if not path.exists():
-            with atomic(path) as scratch:
-                scratch.write_text(json.dumps(compute(cases).to_dict("list")), encoding="utf-8")
+        process = this_process()
+        if not all(gather_object([path.exists()])):
+            share = compute(cases[process.process_index :: process.num_processes])
+            table = pd.concat(gather_object([share])).loc[[case.slide_id for case in cases]]
+            if process.is_main_process:
+                with atomic(path) as scratch:
+                    scratch.write_text(json.dumps(table.to_dict("list")), encoding="utf-8")
+            process.wait_for_everyone()
         index = pd.Index([case.slide_id for case in cases], name="slide_id")
         return pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), index)

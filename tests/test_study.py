@@ -46,7 +46,7 @@ def test_the_table_holds_what_the_arms_wrote(study, practice):
 def test_results_are_kept_until_a_setting_changes(study, practice, monkeypatch):
     first = study.results("paper")
     assert not pa.Study(practice, "histgen", size="smoke", epochs=1).results("paper").equals(first)
-    monkeypatch.delattr(study_module, "evaluate")
+    monkeypatch.setattr(study_module, "evaluate", lambda *_: pytest.fail("computed again"))
     pd.testing.assert_frame_equal(
         pa.Study(practice, "histgen", size="smoke").results("paper"), first
     )

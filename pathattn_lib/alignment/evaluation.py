@@ -30,9 +30,9 @@ def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.Da
     for case, report in zip(cases, bar, strict=True):
         row: dict[str, Any] = {"report": report.text}
         bag = cohort.bag(case)
-        if bag.coords is not None:
+        if report.has_support:
             row |= _scores_against(case, _tissue(cohort, case), report.support)
-        if bag.coords is not None and len(bag.coords) == len(bag):  # not pooled already
+        if report.has_support and np.shape(bag.coords)[0] == len(bag):  # not pooled already
             row["faithfulness"] = faithfulness(model, bag, report)
         rows.append(row)
     return _table(cases, rows)
@@ -61,10 +61,11 @@ def reader_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
 def _for_located(
     cohort: Cohort, cases: Sequence[Case], score: Callable[[Case, Heatmap], dict[str, float]]
 ) -> pd.DataFrame:
-    rows = [
-        {} if cohort.bag(case).coords is None else score(case, _tissue(cohort, case))
-        for case in cases
-    ]
+    def located(case: Case) -> bool:
+        bag = cohort.bag(case)
+        return bag.coords is not None and bag.patch_px is not None
+
+    rows = [score(case, _tissue(cohort, case)) if located(case) else {} for case in cases]
     return _table(cases, rows)
 
 

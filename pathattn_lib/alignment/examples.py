@@ -52,7 +52,7 @@ class Examples:
             bag = self._bags.get(index) or self._cohort.bag(self._cases[index])
             if index not in self._bags and self._fits(bag.features.nbytes):
                 self._bags[index] = bag
-            return self._example(index, varied(bag, augment))
+            return self._example(index, varied(self._model, bag, augment))
         if index in self._examples:
             return self._examples[index]
         example = self._example(index, self._cohort.bag(self._cases[index]))
@@ -72,17 +72,17 @@ class Examples:
         return fits
 
 
-def varied(bag: Bag, rng: np.random.Generator) -> Bag:
+def varied(model: ReportModel, bag: Bag, rng: np.random.Generator) -> Bag:
     """The bag less some random patches, ordered as if the slide were turned or mirrored.
 
     Each patch keeps its true position, so maps still fit. A model then cannot recognise a training
-    slide by which patches share a token.
+    slide by which patches share a token. Weights that need their own order keep it.
     """
-    if bag.coords is not None and len(bag.coords) != len(bag):
-        return bag  # pooled already, so its rows are not patches
+    if model.is_pooled(bag):
+        return bag
     kept = max(1, round(len(bag) * rng.uniform(LEAST_KEPT_SHARE, 1)))
-    bag = bag.take(np.sort(rng.permutation(len(bag))[:kept]))
-    if bag.coords is None:
+    bag = model.arranged(bag).take(np.sort(rng.permutation(len(bag))[:kept]))
+    if bag.coords is None or model.needs_own_order:
         return bag
     turned = bag.coords[:, rng.permutation(2)] * rng.choice([-1, 1], 2)
     return bag.take(hilbert_order(turned - turned.min(axis=0)))

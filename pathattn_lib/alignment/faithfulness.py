@@ -1,7 +1,6 @@
 """Does a report depend on the patches that its attention points to?"""
 
 import numpy as np
-import torch
 
 from pathattn_lib.alignment.support import Report, generate
 from pathattn_lib.errors import InputError
@@ -9,7 +8,6 @@ from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.slides.bag import Bag
 
 
-@torch.no_grad()
 def faithfulness(
     model: ReportModel,
     bag: Bag,
@@ -30,6 +28,11 @@ def faithfulness(
         raise InputError(f"share must be between 0 and 1, and draws 1 or more: {share}, {draws}.")
     if len(bag) < 2:
         return float("nan")
+    if model.is_pooled(bag) and (bag.coords is None or len(bag.coords) != len(bag)):
+        raise InputError(
+            "Faithfulness removes patches, and this bag's are pooled into image tokens already. "
+            "Give a bag with one row and one position per patch."
+        )
     bag.require_coords()
     bag = model.arranged(bag)
     report = report or generate(model, bag)
@@ -38,7 +41,8 @@ def faithfulness(
     rng = np.random.default_rng(seed)
     rankings = [np.lexsort((rng.random(len(bag)), -attended))]  # ties fall at random
     rankings += [rng.permutation(len(bag)) for _ in range(draws)]
-    slides = [model.slide_input(bag.take(np.sort(ranking[removed:]))) for ranking in rankings]
-    forced = model(slides, [report.ids] * len(slides), [report.question] * len(slides))
+    with model.place().inference():
+        slides = [model.slide_input(bag.take(np.sort(ranking[removed:]))) for ranking in rankings]
+        forced = model(slides, [report.ids] * len(slides), [report.question] * len(slides))
     likelihood = forced.log_probs.float().sum(-1) / len(report.ids)
     return float(likelihood[1:].mean() - likelihood[0])

@@ -152,8 +152,8 @@ class Loop:
             "best": self.best,
             "history": self.history,
         }
-        with atomic(checkpoint) as scratch:
-            torch.save(state, scratch)
+        with atomic(checkpoint) as scratch, scratch.open("wb") as file:
+            torch.save(state, file)
 
     def _resume(self, checkpoint: Path) -> None:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
 from pathattn_lib.errors import InputError
 
 Loss = Literal["normalised", "paper", None]
@@ -55,6 +57,13 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # as a sweep over np.arange or np.logspace gives
+                object.__setattr__(self, name, value.item())
+        for name in ("epochs", "batch_size", "micro_batch", "lora_rank", "seed"):
+            value = getattr(self, name)
+            if not isinstance(value, int) and (name, value) != ("lora_rank", None):
+                raise InputError(f"{name} must be a whole number, and is {value!r}.")
         choices = {
             "loss": Loss,
             "layers": Layers,
@@ -68,8 +77,9 @@ class Recipe:
         for name in ("epochs", "batch_size", "micro_batch", "lora_rank", "learning_rate"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"{name} must be above 0, and is {value}.")
-        if not self.weight >= 0:
-            raise InputError(f"weight must be 0 or more, and is {self.weight}.")
+        for name in ("weight", "weight_decay", "projector_rate", "lora_dropout", "seed"):
+            if (value := getattr(self, name)) is not None and not value >= 0:
+                raise InputError(f"{name} must be 0 or more, and is {value}.")
 
     def rate_factor(self, step: int, steps_per_epoch: int) -> float:
         """What the learning rates are multiplied by at this step, counted from 0."""

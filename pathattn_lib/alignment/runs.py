@@ -17,7 +17,6 @@ from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.models.saved import load_model
-from pathattn_lib.pretrained import best_device
 from pathattn_lib.storage import check_version
 
 FORMAT_VERSION = 1
@@ -93,5 +92,5 @@ def restore_weights(model: ReportModel, folder: Path, recipe: Recipe) -> None:
 
 
 def finished_run(model: ReportModel, folder: Path, recipe: Recipe) -> Run:
-    model.to(best_device()).requires_grad_(False).eval()
+    model.place().requires_grad_(False).eval()
     return Run(model, folder, recipe, pd.read_csv(folder / "result" / "history.csv"))

@@ -1,22 +1,23 @@
 """Write a report, and show the attention behind it. No human input is needed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
-import torch
 
 from pathattn_lib.alignment.tap import AttentionTap
+from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.models.token_map import TokenMap
-from pathattn_lib.pretrained import best_device
+from pathattn_lib.models.wsi_llava.checkpoints import LARGE_WEIGHTS
 from pathattn_lib.reports.sentences import sentence_spans
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.heatmap import Heatmap
 
 BATCH_CASES = 16
+LARGE_BATCH_CASES = 4  # a 7B model keeps half a megabyte of keys and values for each token
 BATCH_PATCHES = 20_000
 
 
@@ -26,12 +27,19 @@ class Passage:
 
     text: str
     attention: np.ndarray = field(repr=False)  # [text tokens, image tokens], the mean over heads
-    _token_map: Callable[[], TokenMap] = field(repr=False)
+    _tokens: TokenMap | str = field(repr=False)  # or why the bag has none
+
+    @property
+    def has_support(self) -> bool:
+        """Whether the bag has the positions that `support` needs."""
+        return isinstance(self._tokens, TokenMap)
 
     @cached_property
     def support(self) -> Heatmap:
         """The attention, averaged over steps, on the slide. A bag without positions refuses."""
-        return self._token_map().to_heatmap(self.attention.mean(axis=0))
+        if isinstance(self._tokens, str):
+            raise InputError(self._tokens)
+        return self._tokens.to_heatmap(self.attention.mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,29 +70,30 @@ def generate_many(
     beams: int | None = None,
 ) -> Iterator[Report]:
     """`generate` for many slides, a batch at a time."""
-    model.to(best_device()).eval()
+    large = sum(weight.numel() for weight in model.place().parameters()) > LARGE_WEIGHTS
+    most = LARGE_BATCH_CASES if large else BATCH_CASES
     batch, patches = [], 0
     for bag, question in zip(bags, questions or repeat(None), strict=False):
         batch.append((bag, question))
         patches += len(bag)
-        if len(batch) == BATCH_CASES or patches >= BATCH_PATCHES:
+        if len(batch) == most or patches >= BATCH_PATCHES:
             yield from _generate_batch(model, batch, beams)
             batch, patches = [], 0
     if batch:
         yield from _generate_batch(model, batch, beams)
 
 
-@torch.no_grad()
 def _generate_batch(
     model: ReportModel, batch: list[tuple[Bag, str | None]], beams: int | None
 ) -> list[Report]:
-    slides = [model.slide_input(bag) for bag, _ in batch]
     questions = [question for _, question in batch]
-    written = model.write(slides, questions, beams=beams)
-    # Beams swap places as they grow, so the winner's attention takes a pass of its own.
-    with AttentionTap(model) as tap:
-        forced = model(slides, written, questions)
-    rows = tap.attention(forced.answer_rows, forced.image_columns, per_row=True).cpu().numpy()
+    with model.inference():
+        slides = [model.slide_input(bag) for bag, _ in batch]
+        written, replay = model.write_and_replay(slides, questions, beams)
+        # Beams swap places as they grow, so the winner's attention takes a pass of its own.
+        with AttentionTap(model) as tap:
+            forced = replay()
+        rows = tap.attention(forced.answer_rows, forced.image_columns, per_row=True).cpu().numpy()
     widths = forced.image_columns.sum(-1).tolist()
     return [
         _report(model, bag, question, ids, attention[: len(ids), :width].copy())
@@ -95,7 +104,10 @@ def _generate_batch(
 def _report(
     model: ReportModel, bag: Bag, question: str | None, ids: list[int], attention: np.ndarray
 ) -> Report:
-    token_map = cache(partial(model.token_map, bag))
+    try:  # now, so that a report does not keep its model in memory
+        token_map: TokenMap | str = model.token_map(bag)
+    except InputError as error:
+        token_map = str(error)
     text, spans = model.detokenize(ids)
     starts, ends = np.array(spans).T
     sentences = []

@@ -1,9 +1,11 @@
 """`fine_tune`: train a report model on a cohort, once for each choice of model, data and recipe."""
 
+import errno
 import json
+import os
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
@@ -12,8 +14,10 @@ from typing import Any
 
 import pandas as pd
 import torch
+from accelerate.utils import gather_object
 from filelock import FileLock
 from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors import SafetensorError
 
 from pathattn_lib.alignment import runs
 from pathattn_lib.alignment.examples import Examples
@@ -23,7 +27,7 @@ from pathattn_lib.cohorts.cohort import Case, Cohort
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.pretrained import this_process
-from pathattn_lib.storage import atomic, data_folder, fingerprint
+from pathattn_lib.storage import atomic, clear_partials, data_folder, fingerprint
 
 Watch = Callable[[str, pd.DataFrame], None]
 RECORDED_PACKAGES = ("pathattn", "torch", "transformers", "peft", "accelerate", "numpy")
@@ -55,7 +59,10 @@ def fine_tune(
     if not cases:
         raise InputError(f"Cohort '{cohort.name}' has no train cases. Set splits in cases.csv.")
     validation = cohort.split("val") if recipe.select else []
-    model.merge_adapters()
+    process = this_process()
+    model.to(process.device).merge_adapters().place()
+    if recipe.lora_rank is None:
+        model.float()  # 16 bits would round most updates away
     record = {
         "version": runs.FORMAT_VERSION,
         "base": model.fingerprint(),
@@ -63,12 +70,18 @@ def fine_tune(
         "recipe": asdict(recipe),
     }
     digest = fingerprint(record, version("pathattn"))
-    run_folder = Path(folder or data_folder() / "runs") / f"{model.protocol}-{digest}"
+    if len(set(gather_object([digest]))) > 1:
+        raise InputError(
+            "The launched processes differ in their model, cases or settings. Build the model with "
+            "the same seed in each, and give all of them the same cohort folder."
+        )
+    run_folder = Path(folder or data_folder() / "runs").expanduser() / f"{model.protocol}-{digest}"
     show = partial(watch or (lambda name, history: None), name)
 
-    process = this_process()
-    run_folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(run_folder / ".lock") if process.is_main_process else nullcontext():
+    lock = FileLock(run_folder / ".lock") if process.is_main_process else nullcontext()
+    with _disk_faults_named(run_folder), lock:
+        if process.is_main_process:
+            clear_partials(run_folder)
         process.wait_for_everyone()
         if (run_folder / "result").is_dir():
             runs.restore_weights(model, run_folder, recipe)
@@ -78,6 +91,7 @@ def fine_tune(
             with torch.random.fork_rng([process.device] if process.device.type == "cuda" else []):
                 _train(model, cohort, (cases, validation), recipe, run_folder, name, show)
         process.wait_for_everyone()
+        (run_folder / "checkpoint.pt").unlink(missing_ok=True)
 
     run = runs.finished_run(model, run_folder, recipe)
     show(run.history)
@@ -90,6 +104,21 @@ def fine_tune(
     return run
 
 
+@contextmanager
+def _disk_faults_named(folder: Path) -> Iterator[None]:
+    """torch and safetensors each report a full disk in an error of their own."""
+    try:
+        yield
+    except (OSError, RuntimeError, SafetensorError) as error:
+        cause = f"{error} {error.__context__}"
+        if not any(os.strerror(code) in cause for code in (errno.ENOSPC, errno.EFBIG)):
+            raise
+        raise InputError(
+            f"There is no room to write {folder}. Free some space and repeat the call, which "
+            "resumes from the last checkpoint; or pass another `folder`."
+        ) from error
+
+
 def _record(model: ReportModel, folder: Path, record: dict[str, Any]) -> None:
     versions = {package: version(package) for package in RECORDED_PACKAGES}
     with atomic(folder / "run.json") as scratch:
@@ -98,6 +127,7 @@ def _record(model: ReportModel, folder: Path, record: dict[str, Any]) -> None:
         base = runs.base_folder(folder, record["base"])
         base.parent.mkdir(exist_ok=True)
         with FileLock(base.parent / ".lock"):
+            clear_partials(base.parent)
             if not base.is_dir():
                 with atomic(base) as scratch:
                     model.save(scratch)
@@ -118,9 +148,11 @@ def _train(
     torch.manual_seed(recipe.seed)
     adapted = _choose_weights(model, recipe)
     start = {} if adapted else {k: w.to("cpu", copy=True) for k, w in model.state_dict().items()}
-    model.to(process.device).set_gradient_checkpointing(recipe.gradient_checkpointing)
+    model.set_gradient_checkpointing(recipe.gradient_checkpointing)
     try:
         history = Loop(model, train, validation, recipe).run(folder / "checkpoint.pt", name, show)
+        if process.is_main_process:
+            _save_result(model, adapted, history, folder)
     except BaseException:
         # Back to the start, so that repeating an interrupted cell finds this run's checkpoint.
         if adapted is None:
@@ -131,15 +163,18 @@ def _train(
         raise
     finally:
         model.set_gradient_checkpointing(False)
-    if process.is_main_process:
-        with atomic(folder / "result") as result:
-            result.mkdir()
-            history.to_csv(result / "history.csv", index=False)
-            if adapted is None:
-                model.save(result / "model")
-            else:
-                adapted.save_pretrained(str(result / "adapter"), save_embedding_layers=False)
-        (folder / "checkpoint.pt").unlink(missing_ok=True)
+
+
+def _save_result(
+    model: ReportModel, adapted: PeftModel | None, history: pd.DataFrame, folder: Path
+) -> None:
+    with atomic(folder / "result") as result:
+        result.mkdir()
+        history.to_csv(result / "history.csv", index=False)
+        if adapted is None:
+            model.save(result / "model")
+        else:
+            adapted.save_pretrained(str(result / "adapter"), save_embedding_layers=False)
 
 
 def _choose_weights(model: ReportModel, recipe: Recipe) -> PeftModel | None:

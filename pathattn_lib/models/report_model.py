@@ -2,9 +2,10 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,6 +17,7 @@ from pathattn_lib import storage
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.token_map import TokenMap
 from pathattn_lib.models.weights import merge_adapters, weights_digest
+from pathattn_lib.pretrained import best_device
 from pathattn_lib.slides.bag import Bag
 
 FORMAT_VERSION = 1
@@ -111,6 +113,31 @@ class ReportModel(nn.Module, ABC):
     def device(self) -> torch.device:
         return self.feature_mean.device
 
+    @property
+    def needs_own_order(self) -> bool:
+        """Whether the weights were trained on one patch order, which augmenting must keep."""
+        return False
+
+    def is_pooled(self, bag: Bag) -> bool:
+        """Whether the bag's rows are image tokens already, and not patches."""
+        return False
+
+    def place(self) -> Self:
+        """Move from the CPU to a GPU if there is one. Only a language model stays in 16 bits."""
+        for name, part in self.named_children():
+            if name != "language_model":
+                part.float()
+        for name, buffer in self.named_buffers(recurse=False):
+            setattr(self, name, buffer.float())
+        return self.to(best_device()) if self.device.type == "cpu" else self
+
+    def write_and_replay(
+        self, slides: Sequence[SlideInput], questions: Sequence[str | None], beams: int | None
+    ) -> tuple[list[list[int]], Callable[[], Forced]]:
+        """`write`, and a call that makes one teacher-forced pass over what was written."""
+        written = self.write(slides, questions, beams=beams)
+        return written, partial(self, slides, written, questions)
+
     def arranged(self, bag: Bag) -> Bag:
         """The bag in the order that the model reads it. Any subset of this keeps that order."""
         return bag
@@ -178,7 +205,7 @@ class ReportModel(nn.Module, ABC):
         return (features.to(self.device) - self.feature_mean).div_(self.feature_scale)
 
     @contextmanager
-    def _inference(self) -> Iterator[None]:
+    def inference(self) -> Iterator[None]:
         """No dropout and no gradients inside; every module's mode is put back afterwards."""
         modes = [(module, module.training) for module in self.modules()]
         self.eval()

@@ -97,7 +97,7 @@ def test_peft_loads_the_adapters(finished, practice, name):
     model = small_model(practice, name)
     before = model.fingerprint()
     PeftModel.from_pretrained(model, finished[name].folder / "result" / "adapter")
-    assert before != model.fingerprint() == finished[name].model.fingerprint()
+    assert before != model.place().fingerprint() == finished[name].model.fingerprint()
 
 
 def test_a_run_records_how_it_was_made(finished):

@@ -72,6 +72,15 @@ class Counter:
     def arranged(self, bag):
         return bag
 
+    def is_pooled(self, bag):
+        return False
+
+    def place(self):
+        return self
+
+    def inference(self):
+        return torch.no_grad()
+
     def slide_input(self, bag):
         return float(bag.features.sum())
 

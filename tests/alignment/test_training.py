@@ -131,7 +131,8 @@ def test_the_best_validation_epoch_is_kept(practice, tmp_path):
     assert scores.iloc[-1] > scores.min() + 0.01  # six cases overfit
     examples = Examples(model, practice, practice.split("val"), aligned=False)
     forced = teacher_forced(model, [examples.get(i) for i in range(len(examples))])
-    assert -forced.log_probs[forced.answer_rows].mean() == pytest.approx(scores.min(), abs=1e-4)
+    loss = -forced.log_probs[forced.answer_rows].mean().item()
+    assert loss == pytest.approx(scores.min(), abs=1e-4)
 
 
 def test_histgens_own_recipe_selects_on_bleu(practice, tmp_path):
@@ -159,7 +160,7 @@ def test_bags_beyond_the_memory_limit_are_read_again(practice, monkeypatch):
 def test_a_varied_bag_keeps_each_patch_in_its_place(practice):
     bag = practice.bag(practice.cases[0])
     row_at = {tuple(xy): row for row, xy in enumerate(bag.coords)}
-    changed = varied(bag, np.random.default_rng(1))
+    changed = varied(small_model(practice), bag, np.random.default_rng(1))
     rows = [row_at[tuple(xy)] for xy in changed.coords]
     assert rows != sorted(rows) and len(set(rows)) == len(rows) >= 0.7 * len(bag) - 1
     np.testing.assert_array_equal(changed.features, bag.features[rows])

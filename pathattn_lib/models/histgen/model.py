@@ -35,6 +35,7 @@ from pathattn_lib.models.report_model import (
 from pathattn_lib.models.search import search
 from pathattn_lib.models.token_map import TokenMap
 from pathattn_lib.models.weights import plain_weights, read_weights
+from pathattn_lib.pretrained import seeded
 from pathattn_lib.slides.bag import Bag
 
 _VOCABULARIES: dict[str, type[Vocabulary]] = {
@@ -75,9 +76,10 @@ class HistGen(ReportModel):
         *,
         full_size: bool = False,
         min_count: int = 1,
+        seed: int = 0,
         **settings: Any,
     ) -> Self:
-        """Random weights, and a vocabulary of the words seen `min_count` times in `reports`.
+        """Weights drawn from `seed`, and the words seen `min_count` times in `reports`.
 
         The model is small enough for a CPU unless `full_size`. Any field of `HistGenSettings`
         can be set. By default it writes a little more than the longest report, up to 512 tokens.
@@ -90,7 +92,8 @@ class HistGen(ReportModel):
         chosen = {**({} if full_size else SMALL), "max_tokens": min(longest + 16, 512), **settings}
         if "memory_rows" in settings and "top_k" not in settings:
             chosen["top_k"] = min(chosen["memory_rows"], chosen.get("top_k", HistGenSettings.top_k))
-        return cls(HistGenSettings(feature_width, len(vocabulary.words), **chosen), vocabulary)
+        with seeded(seed):
+            return cls(HistGenSettings(feature_width, len(vocabulary.words), **chosen), vocabulary)
 
     @classmethod
     def from_official(
@@ -136,6 +139,10 @@ class HistGen(ReportModel):
         model.load_state_dict(read_weights(folder / WEIGHTS))
         return model
 
+    @property
+    def needs_own_order(self) -> bool:
+        return self.settings.official_order
+
     def arranged(self, bag: Bag) -> Bag:
         order = self._order(bag)
         return bag if order is None else bag.take(order)
@@ -149,7 +156,7 @@ class HistGen(ReportModel):
         slide = SlideInput(self._features(self.arranged(bag)))
         if any(p.requires_grad for p in chain(self.encoder.parameters(), self.memory.parameters())):
             return slide
-        with self._inference(), torch.autocast(self.device.type, enabled=False):
+        with self.inference(), torch.autocast(self.device.type, enabled=False):
             regions, _ = self._regions([slide], self.memory.contents())
         return SlideInput(regions[0].cpu(), encoded=True)
 
@@ -187,7 +194,7 @@ class HistGen(ReportModel):
     ) -> list[list[int]]:
         beams = self.settings.beams if beams is None else beams
         start, end = (0, 0) if self.settings.search_from_zero else (self.start_id, self.end_id)
-        with self._inference():
+        with self.inference():
             contents = self.memory.contents()
             writing = Writing(self.decoder, *self._regions(slides, contents), self.memory, contents)
             rows = torch.arange(len(slides), device=self.device)

@@ -9,8 +9,6 @@ The files decide the layout, not the folder's name:
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -63,11 +61,10 @@ def load_language_model(
 
     config = _config(name, layers)
     dtype = dtype or (torch.bfloat16 if is_large(config) else torch.float32)
-    with quietly(config):  # weights are left out on purpose; missing ones are caught below
-        model, outcome = load_pretrained(
-            AutoModelForCausalLM, name, config=config, dtype=dtype, output_loading_info=True
-        )
-        tokenizer = load_pretrained(AutoTokenizer, name, config=config)
+    model, outcome = load_pretrained(
+        AutoModelForCausalLM, name, config=config, dtype=dtype, output_loading_info=True
+    )
+    tokenizer = load_pretrained(AutoTokenizer, name, config=config)
     if missing := sorted(outcome["missing_keys"]):
         raise InputError(
             f"{name} has no weights for {missing[0]} ({len(missing)} missing in all). "
@@ -80,24 +77,6 @@ def load_language_model(
 
 def is_large(config: Any) -> bool:
     return 12 * config.num_hidden_layers * config.hidden_size**2 > LARGE_WEIGHTS
-
-
-@contextmanager
-def quietly(config: Any) -> Iterator[None]:
-    """No report from Transformers on the weights, and a progress bar only for a large model."""
-    from transformers import logging
-
-    verbosity = logging.get_verbosity()
-    hide_bars = logging.is_progress_bar_enabled() and not is_large(config)
-    logging.set_verbosity_error()
-    if hide_bars:
-        logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if hide_bars:
-            logging.enable_progress_bar()
 
 
 def _config(name: str | Path, layers: int | None) -> Any:

@@ -1,8 +1,7 @@
 """WSI-LLaVA (Liang et al., 2024): pooled slide tokens in the prompt of a causal language model."""
 
-import inspect
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -31,9 +30,10 @@ from pathattn_lib.models.wsi_llava.checkpoints import (
     is_large,
     load_checkpoint,
     load_language_model,
-    quietly,
 )
 from pathattn_lib.models.wsi_llava.prompt import IMAGE_ID, Prompter
+from pathattn_lib.models.wsi_llava.writing import Writing
+from pathattn_lib.pretrained import quietly, seeded
 from pathattn_lib.slides.bag import Bag
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -89,8 +89,9 @@ class WsiLlava(ReportModel):
         layers: int | None = None,
         max_tokens: int | None = None,
         base: str | Path | None = None,
+        seed: int = 0,
     ) -> Self:
-        """An official checkpoint, or any Llama-like language model with a new, random projector.
+        """An official checkpoint, or any Llama-like language model with a projector from `seed`.
 
         `layers` keeps the first layers only. `base` is the model under a LoRA or projector-only
         checkpoint, for when the one that it names is not on this machine.
@@ -113,7 +114,8 @@ class WsiLlava(ReportModel):
             settings = replace(settings, feature_width=taken, vicuna=True, max_tokens=1400)
         if max_tokens is not None:
             settings = replace(settings, max_tokens=max_tokens)
-        model = cls(found.language_model, found.tokenizer, settings)
+        with seeded(seed):
+            model = cls(found.language_model, found.tokenizer, settings)
         if found.projector is not None:
             model.projector.load_state_dict(found.projector)
         if is_large(found.language_model.config):
@@ -158,10 +160,13 @@ class WsiLlava(ReportModel):
         self.settings = replace(self.settings, answer_ids=ids, max_tokens=longest)
         return self
 
+    def is_pooled(self, bag: Bag) -> bool:
+        return len(bag) == self.settings.image_tokens == PUBLISHED_TOKENS
+
     def token_map(self, bag: Bag) -> TokenMap:
         """A published [576, width] bag is pooled already: its `coords` are those of its tiles."""
         tokens = self.settings.image_tokens
-        if bag.coords is not None and len(bag) == tokens == PUBLISHED_TOKENS:
+        if bag.coords is not None and self.is_pooled(bag):
             bag = replace(bag, features=np.zeros((len(bag.coords), 1), np.float32))
         edges = np.arange(tokens + 1) * len(bag)
         return TokenMap.of_runs(edges[:-1] // tokens, -(-edges[1:] // tokens), bag)
@@ -194,9 +199,7 @@ class WsiLlava(ReportModel):
         is_answer = first_places([len(row) for row in rows], self.device)
         is_answer &= torch.arange(ids.shape[1], device=self.device) >= starts[:, None]
         targets = torch.tensor([index for answer in answers for index in answer]).to(self.device)
-        chosen = self._score(output.last_hidden_state[is_answer], targets)
-        log_probs = chosen.new_zeros(ids.shape).masked_scatter(is_answer, chosen)
-        return Forced(log_probs, is_answer, ids == IMAGE_ID)
+        return self._forced(output.last_hidden_state, is_answer, targets, ids)
 
     def write(
         self,
@@ -205,43 +208,24 @@ class WsiLlava(ReportModel):
         *,
         beams: int | None = None,
     ) -> list[list[int]]:
-        from transformers import DynamicCache
+        return self._write(self._begin(slides, questions or [None] * len(slides))[0], beams)
 
-        body = self.language_model.base_model
-        cache = DynamicCache(config=self.language_model.config)
-        renamed = "cache" in inspect.signature(body.forward).parameters  # within Transformers 5
-        options = {"cache" if renamed else "past_key_values": cache, "use_cache": True}
-        with self._inference():
-            head = self._head()
-            words = torch.tensor(self.settings.answer_ids or range(len(head[0])))
-            prompts = self._prompts(questions or [None] * len(slides))
-            rows = [torch.tensor(prompt) for prompt in prompts]
-            ids = pad_sequence(rows, batch_first=True, padding_side="left").to(self.device)
-            real = first_places([len(prompt) for prompt in prompts], self.device).flip(1)
+    def write_and_replay(
+        self, slides: Sequence[SlideInput], questions: Sequence[str | None], beams: int | None
+    ) -> tuple[list[list[int]], Callable[[], Forced]]:
+        """The replay starts from the prompt's keys, so the image tokens are read only once."""
+        writing, prompts = self._begin(slides, questions)
+        written = self._write(writing.copy(), beams)
 
-            def predict(embedded: Tensor) -> Tensor:
-                places = (real.cumsum(dim=1) - 1).clamp(min=0)[:, -embedded.shape[1] :]
-                output = body(
-                    inputs_embeds=embedded, attention_mask=real, position_ids=places, **options
-                )
-                return F.linear(output.last_hidden_state[:, -1], *head).float().log_softmax(dim=1)
+        def replay() -> Forced:
+            rows = [torch.tensor(answer) for answer in written]
+            answers = pad_sequence(rows, batch_first=True).to(self.device)
+            ids = torch.cat([prompts, answers[:, :-1]], dim=1)
+            hidden = writing.read(ids[:, -answers.shape[1] :])
+            is_answer = first_places([len(answer) for answer in written], self.device)
+            return self._forced(hidden, is_answer, answers[is_answer], ids)
 
-            def advance(parents: Tensor, choices: Tensor) -> Tensor:
-                nonlocal real
-                if parents.tolist() != list(range(len(real))):
-                    cache.reorder_cache(parents)
-                real = F.pad(real[parents], (0, 1), value=True)
-                newest = words[choices.cpu(), None].to(self.device)
-                return predict(self.language_model.get_input_embeddings()(newest))
-
-            found = search(
-                predict(self._embed(ids, slides)),
-                advance,
-                end_id=int((words == self.tokenizer.eos_token_id).nonzero()),
-                max_tokens=self.settings.max_tokens,
-                beams=1 if beams is None else beams,
-            )
-        return [words[choices].tolist() for choices in found]
+        return written, replay
 
     def set_gradient_checkpointing(self, on: bool) -> None:
         renamed = hasattr(self.language_model, "activation_checkpointing_enable")  # within 5.x
@@ -250,6 +234,45 @@ class WsiLlava(ReportModel):
             getattr(self.language_model, f"{name}_enable")({"use_reentrant": False})
         else:
             getattr(self.language_model, f"{name}_disable")()
+
+    def _forced(self, hidden: Tensor, is_answer: Tensor, targets: Tensor, ids: Tensor) -> Forced:
+        chosen = self._score(hidden[is_answer], targets)
+        log_probs = chosen.new_zeros(is_answer.shape).masked_scatter(is_answer, chosen)
+        return Forced(log_probs, is_answer, ids == IMAGE_ID)
+
+    def _begin(
+        self, slides: Sequence[SlideInput], questions: Sequence[str | None]
+    ) -> tuple[Writing, Tensor]:
+        """A search that has read all of each prompt but its last id, and the padded prompts."""
+        with self.inference():
+            rows = [torch.tensor(prompt) for prompt in self._prompts(questions)]
+            ids = pad_sequence(rows, batch_first=True, padding_side="left").to(self.device)
+            real = first_places([len(row) - 1 for row in rows], self.device).flip(1)
+            embedded = self._embed(ids[:, :-1], slides)
+            return Writing(self.language_model, embedded, real, ids[:, -1:]), ids
+
+    def _write(self, writing: Writing, beams: int | None) -> list[list[int]]:
+        with self.inference():
+            head = self._head()
+            words = torch.tensor(
+                self.settings.answer_ids or range(len(head[0])), device=self.device
+            )
+
+            def predict(ids: Tensor) -> Tensor:
+                return F.linear(writing.read(ids)[:, -1], *head).float().log_softmax(dim=1)
+
+            def advance(parents: Tensor, choices: Tensor) -> Tensor:
+                writing.keep(parents)
+                return predict(words[choices, None])
+
+            found = search(
+                predict(writing.first_ids),
+                advance,
+                end_id=int((words == self.tokenizer.eos_token_id).nonzero()),
+                max_tokens=self.settings.max_tokens,
+                beams=1 if beams is None else beams,
+            )
+        return [words[choices].tolist() for choices in found]
 
     def _prompts(self, questions: Sequence[str | None]) -> list[list[int]]:
         """Each prompt with its sentinel repeated once for every image token."""
@@ -298,7 +321,7 @@ class WsiLlava(ReportModel):
             (folder / _SOURCE).write_text(json.dumps(self._source, indent=1), encoding="utf-8")
         else:
             language = dict(plain_weights(self.language_model))
-            with quietly(self.language_model.config):
+            with quietly():
                 self.language_model.save_pretrained(folder / _LANGUAGE_FOLDER, state_dict=language)
             self.tokenizer.save_pretrained(folder / _LANGUAGE_FOLDER)
         own = dict(plain_weights(self.projector, "projector."))
