@@ -6,6 +6,7 @@ Cells stay text until `numbers` is asked, so that slide "007" and reader "NA" su
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -48,6 +49,11 @@ def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
     if "\0" in text or (text and decoded.original_encoding not in _ENCODINGS):
         raise InputError(f"{path} is damaged, or is not text. Save it again as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def folded(name: str) -> str:
+    """A name to compare: in one case, and with accents as typed, which macOS stores apart."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def read_table(
@@ -136,7 +142,7 @@ def _disarm(cell: object) -> object:
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading[:200].casefold())
+    return re.sub(r"[\W_]+", "", folded(heading[:200]))
 
 
 def _check_file(path: Path, max_bytes: int) -> None:

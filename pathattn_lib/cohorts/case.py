@@ -33,6 +33,12 @@ class Source:
     transcript: Path | None = None
     offset_s: float = 0.0
     simulated: bool = False
+    columns: str = ""  # as in magnification=zoom|time_ms=t
+
+    @property
+    def headings(self) -> dict[str, str]:
+        pairs = (pair.partition("=") for pair in self.columns.split("|") if pair)
+        return {meaning.strip(): heading.strip() for meaning, _, heading in pairs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +99,7 @@ class Case:
             "reader": source.reader,
             "expertise": source.expertise,
             "slide_id": source.log_slide or self.slide_id,
+            "columns": source.headings,
         }
         frame = self.frame()
         if source.transcript is None:
@@ -131,6 +138,7 @@ class Case:
             [_stamp(path) for path in weights],
             [
                 (_stamp(s.log), _stamp(s.transcript), s.offset_s, s.reader, s.log_slide)
+                + tuple(s.headings.items())
                 for s in self.sources()
             ],
         )

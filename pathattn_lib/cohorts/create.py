@@ -25,6 +25,7 @@ def create_cohort(
     reports: ReportFiles = (),
     *,
     logs: Place = None,
+    columns: Mapping[str, str] | None = None,
     transcripts: Place = None,
     features: Place = None,
     masks: Place = None,
@@ -40,7 +41,8 @@ def create_cohort(
     such files by split. Their splits are kept; other patients are split 70:10:20 by `seed`. Where
     they put a patient in two splits, `set_aside_leaks` keeps the more held-out slides and leaves
     the others for viewing only. `mpp` and `patch_px` fill those columns, for files that do not
-    state them. `settings` go to cohort.json.
+    state them. `columns` explains the logs' headings, as in `load_reading`. `settings` go to
+    cohort.json.
 
     >>> cohort = pa.create_cohort("my cohort", "scans", "reports.xlsx", logs="tracking")
     """
@@ -48,7 +50,7 @@ def create_cohort(
     _refuse_existing(folder)
     found = Gathering(slides, features, masks)
     found.add_reports(_reports(reports))
-    found.add_logs(logs, transcripts)
+    found.add_logs(logs, transcripts, columns or {})
 
     cases = _table(list(found.cases.values()), layout.CASE_COLUMNS, folder)
     if reports and not cases["report"].any():

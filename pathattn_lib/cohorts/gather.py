@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from pathattn_lib.cohorts.matching import FEATURE_SUFFIXES, SlideNames, files_in, only
+from pathattn_lib.cohorts.matching import FEATURE_SUFFIXES, SlideNames, files_in, only, qupath_image
 from pathattn_lib.cohorts.report_files import Report
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.load import logged_slides
@@ -58,12 +58,22 @@ class Gathering:
             for slide_id in slide_ids:
                 self._set_report(self.cases[slide_id], report)
 
-    def add_logs(self, logs: Place, transcripts: Place) -> None:
+    def add_logs(self, logs: Place, transcripts: Place, columns: Mapping[str, str]) -> None:
         together = logs and transcripts and _root(logs) == _root(transcripts)
         kinds = SUBTITLE_SUFFIXES if together else (*TRANSCRIPT_SUFFIXES, *AUDIO_SUFFIXES)
         speech = files_in(transcripts, kinds)
-        for path in tqdm(sorted({*files_in(logs, LOG_SUFFIXES)} - {*speech}), "Logs", delay=2):
-            self._add_log(path, _root(logs))
+        paths = sorted({*files_in(logs, LOG_SUFFIXES)} - {*speech})
+        for path in tqdm(paths, "Logs", delay=2):
+            if (image := qupath_image(path)) is None:
+                self._add_log(path, self._names.within(path, _root(logs)), columns)
+            elif path.parent.name == "recordings":
+                slide_id = self._names.named(image)
+                self._add_log(path, (slide_id, path.stem) if slide_id else None, {})
+        if columns and not any(row["columns"] for row in self.readings):
+            raise InputError(
+                f"No log can be read with columns={dict(columns)}. Give one of them to "
+                "pa.load_reading with these columns, which says why."
+            )
 
         written = {path.stem for path in speech if path.suffix.lower() not in AUDIO_SUFFIXES}
         if audio := [path.name for path in speech if path.stem not in written]:
@@ -72,8 +82,8 @@ class Gathering:
         rows = defaultdict(list)
         for row in self.readings:
             rows[row["slide_id"]].append(row)
-        for slide_id, paths in self._by_slide("transcripts", speech, transcripts).items():
-            self._add_speech(slide_id, rows[slide_id], paths)
+        for slide_id, files in self._by_slide("transcripts", speech, transcripts).items():
+            self._add_speech(slide_id, rows[slide_id], files)
 
     def _add_slides(self, slides: Place, masks: Place) -> None:
         found: dict[str, list[Path]] = defaultdict(list)
@@ -119,25 +129,31 @@ class Gathering:
                     f"{str(case[column])[:60]!r} and {str(cell)[:60]!r}. Keep one row for it."
                 )
 
-    def _add_log(self, path: Path, root: Path) -> None:
+    def _add_log(
+        self, path: Path, by_name: tuple[str, str] | None, columns: Mapping[str, str]
+    ) -> None:
         """What a log says of its slides and readers wins over what its file's name suggests."""
-        try:
-            logged = logged_slides(path)
-        except InputError:  # it is listed by name, and the check then says what is wrong with it
-            logged = {"": [""]}
-        by_name = self._names.within(path, root) if len(logged) == 1 else None
+        logged, explained, fault = {"": [""]}, "", ""
+        is_table = "json" not in path.suffix.lower()
+        for headings in (columns, {}) if columns and is_table else ({},):
+            try:
+                logged, fault = logged_slides(path, headings), ""
+            except InputError as error:  # if its name gives a slide, the check will report this
+                fault = f"({error})"
+            else:
+                explained = "|".join(map("=".join, headings.items()))
+                break
+        by_name = by_name if len(logged) == 1 else None
         for log_slide, readers in logged.items():
             slide_id = self._names.named(log_slide) or (by_name[0] if by_name else None)
             if slide_id is None:
-                self.left_out["logs"].append(f"{path.name} {log_slide}".strip())
+                self.left_out["logs"].append(f"{path.name} {log_slide or fault}".strip())
                 continue
             if not all(readers):
                 readers = [by_name[1] if by_name and len(readers) == 1 else ""]
             alias = "" if log_slide == slide_id else log_slide
-            self.readings += [
-                {"slide_id": slide_id, "reader": reader, "log": path, "log_slide": alias}
-                for reader in readers
-            ]
+            row = {"slide_id": slide_id, "log": path, "log_slide": alias, "columns": explained}
+            self.readings += [row | {"reader": reader} for reader in readers]
 
     def _add_speech(self, slide_id: str, rows: list[Row], paths: list[tuple[Path, str]]) -> None:
         by_reader = defaultdict(list)

@@ -45,6 +45,7 @@ READING_COLUMNS = {
     "expertise": (),
     "log": (),
     "log_slide": (),
+    "columns": (),
     "transcript": (),
     "offset_s": ("offset",),
     "simulated": (),

@@ -1,11 +1,14 @@
-"""Which file belongs to which slide, judged by names alone."""
+"""Which file belongs to which slide, judged by names."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
+from pathattn_lib.cohorts.layout import read_json
 from pathattn_lib.errors import InputError
 from pathattn_lib.slides.slide import SUFFIXES as SLIDE_SUFFIXES
+from pathattn_lib.spreadsheets import folded
 
 FEATURE_SUFFIXES = (".pt", ".pth", ".h5", ".hdf5")  # some tools leave only coordinates in the .h5
 _WORD = re.compile(r"[^\W_]+")
@@ -45,6 +48,23 @@ def only(slide_id: str, kind: str, paths: list[Path], preferred: Sequence[str] =
     return paths[0]
 
 
+def qupath_image(path: Path) -> str | None:
+    """The name of the image that a file in a QuPath project's `data/<entry>/` is about.
+
+    Empty for the project's other files, and None for a file that QuPath did not put there.
+    """
+    for top in path.parents[:4]:
+        project, parts = top / "project.qpproj", path.relative_to(top).parts
+        if parts[0] in ("data", "classifiers") and project.is_file():
+            try:
+                images = read_json(project, 2**28)["images"]
+                names = {str(image["entryID"]): image["imageName"] for image in images}
+                return re.sub(r"(\.\w{3,4}) - .*", r"\1", names.get(parts[1], ""))  # less a series
+            except (LookupError, TypeError, AttributeError) as error:
+                raise InputError(f"{project} lists no images. Save it again in QuPath.") from error
+    return None
+
+
 class SlideNames:
     """Finds slides by name, in any letter case; a TCGA slide also answers to its barcode."""
 
@@ -52,7 +72,7 @@ class SlideNames:
         self._slides: dict[str, list[str]] = {}
         self._starts: dict[str, list[str]] = {}
         for slide_id in slide_ids:
-            name = slide_id.casefold()
+            name = folded(slide_id)
             for key in {name, name.split(".")[0] if name.startswith("tcga-") else name}:
                 self._slides.setdefault(key, []).append(slide_id)
             for word in _WORD.finditer(name):
@@ -66,7 +86,7 @@ class SlideNames:
 
     def starting(self, words: str) -> list[str]:
         """The slides whose names start with these whole words, as P1_A and P1_B do with P1."""
-        return self._starts.get(words.casefold(), [])
+        return self._starts.get(folded(words), [])
 
     def within(self, path: Path, root: Path) -> tuple[str, str] | None:
         """The one slide that a file's name, or else its folder's, mentions; and the other words.
@@ -74,6 +94,7 @@ class SlideNames:
         `case_1_ada.tsv`, `case_1/ada.tsv` and `ada/case_1.tsv` all give ("case_1", "ada").
         """
         parts = [path.stem, *reversed(path.relative_to(root).parts[:-1])]
+        parts = [unicodedata.normalize("NFC", part) for part in parts]
         for place, part in enumerate(parts):
             if mentions := self._mentions(part):
                 if len({slide_id for slide_id, _, _ in mentions}) > 1:
@@ -85,7 +106,7 @@ class SlideNames:
         return None
 
     def _exact(self, name: str) -> str | None:
-        slides = self._slides.get(name.casefold(), [])
+        slides = self._slides.get(folded(name), [])
         return slides[0] if len(slides) == 1 else None
 
     def _mentions(self, text: str) -> list[tuple[str, int, int]]:

@@ -96,7 +96,9 @@ def _from_wsi_bench(path: Path, items: list[Any]) -> list[Report]:
         else:  # only the test questions have this layout
             record["question"] = _text(where, item, "question")
             record |= {"report": _text(where, item, "T-answer"), "split": "test"}
-            if not (is_report := item.get("metadata", "Report") == "Report"):
+            if not (
+                is_report := str(item.get("metadata", "report")).strip().casefold() == "report"
+            ):
                 continue
         everything.append(record)
         if is_report:

@@ -17,6 +17,7 @@ from pathattn_lib.readings.sources import MAX_LOG_MB, Log, check_file, reading_a
 from pathattn_lib.readings.speech import add_speech
 from pathattn_lib.readings.tables import read_log_table, refuse_fused_rows
 from pathattn_lib.slides.slide import Slide
+from pathattn_lib.spreadsheets import folded
 
 
 def load_reading(
@@ -95,7 +96,9 @@ def load_readings(
     ]
 
 
-def logged_slides(path: str | Path) -> dict[str, list[str]]:
+def logged_slides(
+    path: str | Path, columns: Mapping[str, str] | None = None
+) -> dict[str, list[str]]:
     """The slides that a log names, each with its readers. A name that it leaves out is empty.
 
     >>> logged_slides("log.json")
@@ -108,7 +111,7 @@ def logged_slides(path: str | Path) -> dict[str, list[str]]:
         return {header.slide: [header.reader]}
     readers: dict[str, list[str]] = {}
     for slide_id, reader in dict.fromkeys(
-        (log.slide_id, log.reader) for log in _read_logs(path, head, {})
+        (log.slide_id, log.reader) for log in _read_logs(path, head, columns or {})
     ):
         readers.setdefault(slide_id, []).append(reader)
     return readers
@@ -179,7 +182,7 @@ def _match(
 
 def _stem(name: str) -> str:
     """A slide's name without a file ending, or without the UUID that follows a TCGA barcode."""
-    name = name.casefold()
+    name = folded(name)
     return name.split(".")[0] if name.startswith("tcga-") else re.sub(r"\.[a-z]{3,7}$", "", name)
 
 

@@ -68,7 +68,7 @@ def reading_as(path: Path, kind: str) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} cannot be read as {kind}: {error}. If it was cut short or edited, export "
             "or copy it again."

@@ -1,6 +1,7 @@
 """Transcripts (WebVTT, SRT, Whisper's JSON and TSV) and audio, set on a reading's clock."""
 
 import html
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import msgspec
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.reading import Reading, Utterance
-from pathattn_lib.readings.sources import check_file, json_text, reading_as
+from pathattn_lib.readings.sources import check_file, reading_as
 from pathattn_lib.spreadsheets import numbers, read_table, read_text
 
 MAX_TRANSCRIPT_MB = 50
@@ -88,11 +89,12 @@ def read_transcript(path: str | Path, offset_s: float = 0) -> tuple[Utterance, .
     with reading_as(path, "Whisper's JSON, which has segments with start, end and text"):
         text = read_text(path)
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
-            segments = msgspec.json.decode(json_text(path), type=_Whisper).segments
+            stored = json.loads(text)  # Whisper's scores can be NaN, which msgspec refuses
+            segments = msgspec.convert(stored, _Whisper, strict=False).segments
         elif path.suffix.lower() in (".vtt", ".srt") or "-->" in text:
             segments = _cues(text, path)
         else:
-            segments = _table_rows(path)
+            segments = _table_rows(path, quoted=path.suffix.lower() == ".csv" or text[:1] == '"')
         spoken: list[Utterance] = []
         for segment in sorted(segments, key=lambda segment: segment.start):
             words = " ".join(segment.text.split())
@@ -140,10 +142,9 @@ def _seconds(hours: str | None, minutes: str, seconds: str, thousandths: str) ->
     return int(hours or 0) * 3600 + int(minutes) * 60 + int(seconds) + int(thousandths) / 1000
 
 
-def _table_rows(path: Path) -> list[_Segment]:
+def _table_rows(path: Path, quoted: bool) -> list[_Segment]:
     """Whisper's TSV, in milliseconds, or a table whose headings say that it is in seconds."""
     headings = {"start": ("start_s", "start_ms"), "end": ("end_s", "end_ms"), "text": ()}
-    quoted = path.suffix.lower() == ".csv"
     frame = read_table(path, headings, required=tuple(headings), quoted=quoted)
     start, end = numbers(frame, "start", path), numbers(frame, "end", path)
     if not re.search(r"[\W_]s\W*$", frame.attrs["headings"]["start"], re.IGNORECASE):

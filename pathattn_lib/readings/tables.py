@@ -123,9 +123,9 @@ def _first(frame: pd.DataFrame, names: tuple[str, ...], path: Path) -> str:
 def _name_window(frame: pd.DataFrame) -> None:
     """A size that stays the same while the zoom changes is the window's, in screen pixels."""
     zoom = next((name for name in _ZOOMS if name in frame), None)
-    if zoom and {"width", "height"} <= set(frame) and "canvas_width" not in frame:
-        if frame["width"].nunique() == 1 < frame[zoom].nunique():
-            frame["canvas_width"], frame["canvas_height"] = frame.pop("width"), frame.pop("height")
+    sized = {"width", "height"} <= set(frame) and "canvas_width" not in frame
+    if zoom and sized and frame["width"].nunique() == 1 < frame[zoom].nunique():
+        frame["canvas_width"], frame["canvas_height"] = frame.pop("width"), frame.pop("height")
 
 
 def _is_corner(frame: pd.DataFrame, names: list[str], sides: list[str], path: Path) -> bool:

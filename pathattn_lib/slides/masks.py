@@ -18,6 +18,7 @@ from pathattn_lib.slides.label_images import GLEASON_NAMES as GLEASON_NAMES
 from pathattn_lib.slides.label_images import PNG_KEY, VERSION, read_label_image
 from pathattn_lib.slides.outlines import OUTLINE_READERS, read_outlines
 from pathattn_lib.slides.slide import Slide
+from pathattn_lib.spreadsheets import folded
 from pathattn_lib.storage import atomic
 
 # A name must match whole: "tumour bed" and "tumour stroma" say neither one thing nor the other.
@@ -139,7 +140,7 @@ def _misspells(given: str, name: str) -> bool:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_:*()-]+", " ", name.casefold()).strip()
+    return re.sub(r"[\s_:*()-]+", " ", folded(name)).strip()
 
 
 def _listed(names: Iterable[str]) -> str:

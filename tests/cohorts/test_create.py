@@ -64,6 +64,38 @@ def test_folders_of_exports_become_a_cohort(lab):
     assert cohort.settings.out_px == 112
 
 
+def test_unclear_headings_are_explained_once_for_all_logs(lab):
+    table = "slide,time,x,y,zoom\ncase_1,0,200,100,7.5\ncase_2,0,300,100,12.5\n"
+    own.text(lab / "logs" / "all.csv", table)
+    own.log(lab / "logs" / "case_10.csv")
+    given = {"slides": lab / "scans", "logs": lab / "logs"}
+    with pytest.warns(UserWarning, match="all.csv.*columns={'magnification': 'zoom'}"):
+        pa.create_cohort(lab / "unexplained", **given)
+    with pytest.raises(pa.InputError, match="No log can be read with columns"):
+        pa.create_cohort(lab / "cohort", **given, columns={"magnification": "zom"})
+    cohort = pa.create_cohort(lab / "cohort", **given, columns={"magnification": "zoom"})
+    powers = [case.readings()[0].viewports.magnification[0] for case in cohort]
+    assert powers == pytest.approx([7.5, 20, 12.5])
+
+
+def test_a_qupath_projects_recordings_go_to_its_images_not_to_its_entry_numbers(tmp_path):
+    scans, project = touch(tmp_path / "scans", "1.svs", "2.svs"), tmp_path / "project"
+    images = [{"entryID": 1, "imageName": "2.svs"}, {"entryID": 2, "imageName": "1.svs - Series 1"}]
+    own.text(project / "project.qpproj", json.dumps({"images": images}))
+    touch(project, "data/1/server.json", "classifiers/classes.json")
+    touch(project, "data/1/recordings/ada.tsv", "data/2/recordings/ben.tsv")
+    cohort = pa.create_cohort(tmp_path / "cohort", scans, logs=project)
+    assert [[source.reader for source in case.sources()] for case in cohort] == [["ben"], ["ada"]]
+
+
+def test_accents_match_however_the_disk_stores_them(tmp_path):
+    scans = touch(tmp_path / "scans", "Mu\u0308ller.svs")
+    reports = own.text(tmp_path / "reports.csv", "slide,report\nM\u00fcller,Benign\n")
+    log = own.log(tmp_path / "logs" / "Mu\u0308ller_ada.csv")
+    [case] = pa.create_cohort(tmp_path / "cohort", scans, reports, logs=log.parent)
+    assert (case.report, case.sources()[0].reader) == ("Benign", "ada")
+
+
 @pytest.mark.parametrize("moved", ["", "cohort"])
 def test_a_cohort_moves_with_its_slides_or_without_them(lab, tmp_path, moved):
     pa.create_cohort(lab / "cohort", lab / "scans", lab / "reports.csv")

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pysubs2
 import pytest
@@ -18,6 +19,9 @@ FILES = {
     "2\r\n01:00:01,000 --> 01:00:01,500\r\n<u>PNI</u>\r\n\r\n"
     "3\r\n01:00:01,500 --> 01:00:02,250\r\nPNI\r\n",
     "a.json": json.dumps({"text": "", "segments": [*SEGMENTS, {"start": 9, "end": 9, "text": ""}]}),
+    "nan.json": json.dumps({"segments": [each | {"avg_logprob": math.nan} for each in SEGMENTS]}),
+    "quoted.tsv": '"start"\t"end"\t"text"\n1500\t3000\t"""Gleason"" 3+4, < 5% & café"\n'
+    '3601000\t3602250\t"PNI"\n',
     "a.tsv": 'start\tend\ttext\n1500\t3000\t"Gleason" 3+4, < 5% & café\n3601000\t3602250\tPNI\n',
     "a.csv": 'Start (s);End (s);Text\n1,5;3;"""Gleason"" 3+4, < 5% & café"\n3601;3602,25;PNI\n',
 }
