@@ -14,6 +14,7 @@ from pathattn_lib.reports.extract import extract_findings
 
 DEVELOPMENT_HOSPITALS = {"CH", "EJ", "G9", "HC", "KK", "V1", "XJ", "ZG"}
 HOSTILE = [" ", "a", "\n", "3+", "no ", "PNI ", "margin ", "Gleason primary ", "extends to the "]
+HOSTILE += ["margins: apex: negative ", "negative for: - PNI ", "a1", "___ _X_"]
 
 
 def real_reports() -> pd.DataFrame | None:

@@ -41,6 +41,7 @@ _SPECIMEN_REACH = 250
 _CORES = v.phrases(r"biopsy|biopsies|cores?")
 _WHOLE_GLAND = v.phrases(r"\w{0,6}prostatectomy|margins?|pt")
 _NODAL = v.phrases(r"nodes?(?! (?:are )?negative)|nodal|metasta\w+|extranodal")
+_ANY_CAPSULE = v.phrases(r"extracapsular|capsular|(?<!periprostatic )(?:fat|adipose)")
 _PROSTATIC = v.phrases(r"prostate|prostatectomy|gleason|seminal|perineural|margins?|lobes?")
 _NOT_EXTENSION = v.phrases(
     r"extraprostatic (?:portions?|space|parts?|segments?|seminal|lymphatics|urethra)",
@@ -50,6 +51,8 @@ _STAGE = v.phrases(r"(?:y?p ?t|(?:stage|tnm|ptnm) (?:\W ){0,3}t) (?:(?P<no>2)|3 
 _RESIDUAL = v.phrases(
     r"(?:[lvnm] ?[01ox]|pn [01]|residual tumor|status) (?:\W ){0,2}r ?(?:(?P<no>[0o])|1)"
 )
+
+_NERVE_CODE = v.phrases(r"[lvr] ?[01ox] (?:\W ){0,2}pn ?(?:(?P<no>[0o])|1)")  # never the nodes' pN
 
 
 def extract_findings(text: str) -> Findings:
@@ -66,9 +69,12 @@ def extract_findings(text: str) -> Findings:
     words = Words(text)
     plain, sections = words.text, Sections(words.text)
     stated = {
-        finding: _decide(statements(plain, v.TERMS[finding]), sections)
-        for finding in ("perineural_invasion", "intraductal_carcinoma")
-    } | {
+        "perineural_invasion": _decide(
+            statements(plain, v.TERMS["perineural_invasion"]), sections, _codes(plain, _NERVE_CODE)
+        ),
+        "intraductal_carcinoma": _decide(
+            statements(plain, v.TERMS["intraductal_carcinoma"]), sections
+        ),
         "extraprostatic_extension": _decide(_extension(plain), sections, _codes(plain, _STAGE)),
         "positive_margin": _margin(plain),
     }
@@ -100,7 +106,8 @@ def _decide(
     coded = _weightiest(codes, sections)
     if len({each.verdict for each in coded}) == 1:
         agreeing = [each for each in said if each.verdict == coded[0].verdict]
-        said = agreeing or said or coded
+        outranked = _weightiest(said + coded, sections) == coded  # as the clinical history is
+        said = agreeing or (coded if outranked else said)
     return max(said, key=lambda each: each.verdict, default=None)
 
 
@@ -127,7 +134,7 @@ def _extension(text: str) -> Iterator[Statement]:
 
 def _of_a_node(text: str, said: Statement) -> bool:
     """Extracapsular extension that follows talk of lymph nodes is through a node's capsule."""
-    if "extracapsular" not in text[said.start : said.end]:
+    if not _ANY_CAPSULE.search(text, said.start, said.end):
         return False
     since_prostate = _PROSTATIC.split(text[max(said.start - 150, 0) : said.end])[-1]
     return bool(

@@ -9,12 +9,14 @@ from pathattn_lib.reports.statements import (
     DOUBTED,
     PRESENT,
     Statement,
+    by_site,
     clause_after,
     clause_before,
     lead_in,
+    statements,
 )
 
-_CLEAR = r"negative|free|clear|clean|uninvolved|benign|unremarkable|tumorfree"
+_CLEAR = r"negative|free|clear|clean|uninvolved|benign|unremarkable|tumorfree|uncompromised"
 _NEAR = r"close|near|nearly|almost|approach\w*|within|from|away|distance|short|less|mm|cm|closest"
 _OTHER = r"but|however|no|not|with|without|while|invasion|extension"
 # Words that say which margin: "the inked right posterior (apical) surgical".
@@ -37,14 +39,17 @@ _STATUS_AFTER = re.compile(
     rf"(?:(?P<unknown>{v.UNKNOWN})|(?P<doubt>{v.DOUBT.pattern})|"
     rf"(?P<clear>{_CLEAR}|no(?= [.¶]|$)|(?<=[:-] )no|(?<=involvement )no|involved (?:no|"
     rf"none)|\( -(?= \))|(?<=: )(?:none|absent)|"
-    rf"not (?:\w+ly )?(?:involved|positive|reached|identified|seen|infiltrated)|r [0o]|"
+    rf"not (?:\w+ly )?(?:involved|compromised|affected|positive|"
+    r"reached|identified|seen|infiltrated)|r [0o]|"
     rf"(?:no|without) {v.gap(3)}(?:{v.TUMOUR}|involvement))|"
-    r"(?P<reached>not (?:free|clear)|positive|compromised|involved(?! (?:in|:) )(?! no\b)|"
+    r"(?P<reached>not (?:free|clear)|cannot be \w+ (?:free|clear)|positive|compromised|affected|"
+    r"involved(?! (?:in|:) )(?! no\b)|"
     r"yes|\( \+|infiltrated|r 1|"
     rf"(?:shows?|has|have|contains?) (?:\w+ )?(?:{v.TUMOUR}|involvement)|"
     rf"(?:{v.TUMOUR} (?:is )?(?:\w+ly )?(?:present|involvement|"
     rf"involves))(?! {v.gap(2)}(?:{_NEAR}))|"
     r"involvement (?:is )?(?:present|identified|seen|noted|by)|"
+    r"(?<=: )(?:prostatic |acinar ){0,2}(?:adeno)?carcinoma(?= [.¶]|$| (?:, )?gleason)|"
     r"(?<=: )(?:present|focal|extensive|multifocal)))(?!\S)"
 )
 _FIELD = re.compile(
@@ -62,6 +67,7 @@ _NOT_TUMOUR = v.phrases(
 _MEASURED = re.compile(
     r"(?<!\S)(?:length|extent|pattern|grade|location|site|distance|number) (?:\S+ ){0,4}$"
 )
+_LENGTH = re.compile(r" : (?!0 )[\d.]+ [mc]m\b")
 _OWN_STATUS = re.compile(
     rf" (?:of \w+ |status |involvement )?(?:(?:are|is|were|was|appears?) )?(?:{_CLEAR}|not|"
     rf"(?<=involvement )no)(?!\S)"
@@ -74,10 +80,15 @@ _BARE_INVOLVEMENT = re.compile(r" (?:involvement|positivity)(?= [.,;¶]| and |$)
 
 def margin_statements(text: str) -> Iterator[Statement]:
     """What `text` says about tumour at each margin that it names."""
+    yield from statements(text, v.INCOMPLETE)
     for match in v.MARGIN.finditer(text):
         start, end = match.span()
         before = clause_before(text, start)
-        statement = _from_before(text, before, start, end) or _from_after(text, start, end)
+        statement = (
+            _from_before(text, before, start, end)
+            or by_site(text, start, end)
+            or _from_after(text, start, end)
+        )
         if statement is None:
             continue
         nearby = " ".join(before.split()[-9:]) + text[start - 1 : statement.end]
@@ -94,6 +105,8 @@ def _from_before(text: str, before: str, start: int, end: int) -> Statement | No
     is_heading = ":" in after.split()[:3] or (
         text.startswith(" ¶", end) and _MEASURED.search(before)
     )
+    if is_heading and cue[0].startswith("positive") and _LENGTH.match(after):
+        return Statement(PRESENT, start - len(cue[0]), end)
     if is_heading or _OWN_STATUS.match(after) and not _MEASURED.search(before):
         return _from_after(text, start, end)
     cue_start = start - len(before) + cue.start()

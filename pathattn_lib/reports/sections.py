@@ -19,9 +19,9 @@ class Standing(IntEnum):
 
 _HEADINGS = v.phrases(
     r"(?P<background>clinical (?:history|information|data|details|diagnosis|notes?|summary)|"
-    r"(?:history|indications?)(?= :)|(?:pre|post) ?(?:operative|op) diagnosis|discrepancy|cqcf|"
+    r"(?:history|indications?|pre ?op)(?= :)|(?:pre|post) ?(?:operative|op) diagnosis|"
     r"(?:gross|macroscopic) (?:description|examination)|(?:gross|macroscopy)(?= [:¶])|"
-    r"intraoperative (?:consultation|diagnosis)|frozen section diagnosis)",
+    r"discrepancy|cqcf|intraoperative (?:consultation|diagnosis)|frozen section diagnosis)",
     r"(?P<addendum>(?<!see )(?:addendum|amendment|(?:amended|corrected|revised|supplementa\w+) "
     r"(?:report|diagnosis))(?: (?:[:¶] )*diagnosis)?)",
     r"(?:final|pathologic|pathological|microscopic) diagnos[ie]s|synoptic|synopsis|checklist",
@@ -34,6 +34,7 @@ _EARLIER = v.phrases(
     r"history of|previously|originally|initially|biopsy proven|"
     r"known (?:\w+ )?(?:carcinoma|gleason)",
     r"(?:changed|revised|amended|corrected|upgraded|downgraded) from|rather than|instead of",
+    r"(?:patients|men|those) with",
 )
 _PAST_BIOPSY = v.phrases(r"biops\w+ (?:\S+ ){0,6}(?:showed|revealed|demonstrated|had|was)")
 _NOW = v.phrases(

@@ -12,7 +12,7 @@ _REACH = 160  # characters on each side of a term that can bear on it
 _LINK = (
     r"(?:\( [^()]{0,40}\) |\) |(?:into|of|by|in|to|through) (?:(?!and |or |"
     r"but )[a-z]+ ){1,4}(?=is |are |was |: )|"
-    r"(?:is|are|was|were|has|been|also|status|present(?= [:?])|"
+    r"(?:is|are|was|were|has|have|been|also|status|present(?= [:?])|"
     r"identified(?= [:?])|seen(?= [:?])|invasion|extension|involvement|tissues?|fat|spaces?|"
     rf"(?:by|of) (?:the )?{v.TUMOUR}|\w{{3,12}}ly) ){{0,5}}"
 )
@@ -23,13 +23,25 @@ _ANSWER = re.compile(
 )
 _HEADING = re.compile(rf" {_LINK}:")
 _LIST_DENIED = re.compile(
-    rf" (?:, {v.gap(8)})?(?:and|or|nor|/) {v.gap(6)}(?:are |were |: |(?<!is )(?<!was ))"
+    rf" (?:, {v.gap(8)})?(?:(?:and|nor|/) {v.gap(6)}(?:are |were |: |(?<!is )(?<!was ))|"
+    rf"or {v.gap(6)})"
     r"(?:both |all )?(?:absent|not (?:identified|seen|present|observed|noted|found)|"
     r"(?<=: )(?:no|none|negative))(?!\S)"
 )
 _AFFIRMING = v.phrases(r"with|shows?|showing|has|there is|extensive|focal|multifocal|established")
 _FIELD_ANSWER = re.compile(r"(?:invasion|extension|involvement|involved|pin|disease) (?:: )?not? $")
 _NEW_ITEM = re.compile(r"(?!.*\b(?:or|nor)\b)(?:.*, (?:and )?|(?:free|negative) .* and )$")
+
+_SITE_ANSWER = re.compile(
+    rf" (?:status )?(?:[-:¶,;.] ){{1,4}}(?:{v.SITE} (?:/ |and )?){{1,4}}(?:[-:] )?"
+    rf"(?:(?P<no>{v.NO}|clear|uninvolved)|positive|involved|present|yes)(?!\S| :)"
+    r"(?: (?:for|of|by) (?:tumor|carcinoma))?(?: \( [^()]{0,30}\))?"
+)
+_MOST_SITES = 12
+_OTHER_SIDE = re.compile(r" (?:on|at|in) the \w+ (?:side )?(?:, )?(?:and|but) (?:is )?present\b")
+_DENIED_BULLET = re.compile(
+    r"\b(?:negative for|no evidence of|absence of) : (?:(?:¶ )?- [a-z /]{1,50}){0,8}(?:¶ )?- $"
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,8 @@ def statements(text: str, term: re.Pattern[str]) -> Iterator[Statement]:
 
 def judge(text: str, start: int, end: int) -> Statement | None:
     """The verdict on the term at `text[start:end]`, from its own answer or else its lead-in."""
+    if listed := by_site(text, start, end):
+        return listed
     before = clause_before(text, start)
     lead = lead_in(text, start, end)
     answer = _ANSWER.match(text, end, end + _REACH)
@@ -68,6 +82,8 @@ def judge(text: str, start: int, end: int) -> Statement | None:
         kind = next(name for name in ("unknown", "no", "doubt", "yes") if answer[name])
         if kind == "unknown":
             return None
+        if kind == "no" and (other := _OTHER_SIDE.match(text, answer.end(kind))):
+            return Statement(PRESENT, start, other.end())
         if kind != "yes":
             verdict = ABSENT if kind == "no" else DOUBTED
             return Statement(verdict, start, answer.end(kind))
@@ -77,7 +93,22 @@ def judge(text: str, start: int, end: int) -> Statement | None:
         return lead and Statement(lead.verdict, lead.start, answer.end(kind))
     if not _AFFIRMING.search(before) and (denied := _LIST_DENIED.match(text, end, end + _REACH)):
         return Statement(ABSENT, start, denied.end())
+    if bullet := _DENIED_BULLET.search(text, max(start - _REACH, 0), start):
+        return Statement(ABSENT, bullet.start(), end)
     return None if lead and lead.verdict == PRESENT and _HEADING.match(text, end) else lead
+
+
+def by_site(text: str, start: int, end: int) -> Statement | None:
+    """The verdict on a heading that is answered site by site: "Apex: negative. Base: positive"."""
+    said = None
+    for _ in range(_MOST_SITES):
+        site = _SITE_ANSWER.match(text, said.end if said else end)
+        if site is None:
+            break
+        if not site["no"]:
+            return Statement(PRESENT, start, site.end())
+        said = Statement(ABSENT, start, site.end())
+    return said
 
 
 def lead_in(text: str, start: int, end: int) -> Statement | None:

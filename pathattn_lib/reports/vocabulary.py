@@ -31,6 +31,7 @@ TERMS = {
         "perineal invasion",
         rf"{_NERVE} (?:sheath )?(?:invasion|involvement|infiltration)",
         rf"(?:{_SPREADS}|wrap\w*|encircl\w+|surround\w*|track\w*|hug\w*) {gap(3)}{_NERVE}",
+        rf"{_NERVE} (?:is |are )?(?:surrounded|encased|invaded|infiltrated|involved) by",
         rf"(?:{TUMOUR}|glands?) {gap(2)}(?:around|along|in) {gap(2)}{_NERVE}",
     ),
     "intraductal_carcinoma": phrases(
@@ -44,11 +45,14 @@ TERMS = {
         rf"(?:periprostatic|pericapsular) {gap(3)}{_SPREADS}",
         rf"(?:{_SPREADS}|{TUMOUR} {gap(3)}(?:in|into|within)) {gap(5)}(?:periprostatic|"
         rf"pericapsular)",
-        rf"(?:beyond|outside(?: of)?|through|out of|breach\w*|perforat\w+(?: of)?) {_GLAND}",
+        rf"(?:beyond|outside(?: of)?|through|out of|breach\w*|perforat\w+(?: of)?|"
+        rf"(?<!partially )penetrates(?! \S+ \S+ (?:, )?(?:but|without))) {_GLAND}",
         r"beyond the confines of the \w+",
         rf"periprostatic {gap(3)}(?:{_FAT}|tissues?)(?= (?:is |are |: )(?:free|negative|"
         rf"uninvolved))",
-        "capsular (?:perforation|breach|breakthrough|transgression)",
+        "(?<!partial )(?<!incomplete )capsul(?:ar|e) "
+        "(?:perforation|penetration|breach|breakthrough|transgression|exceeding)",
+        rf"{TUMOUR} {gap(3)}(?:in|into|within|invad\w+|infiltrat\w+) (?:the )?(?:fat|adipose)",
     ),
     "lymphovascular_invasion": phrases(
         "lvi",
@@ -64,10 +68,21 @@ TERMS = {
 CONFINED = phrases(
     rf"organ confined|(?:confined|limited|restricted) (?:to|within) {_GLAND}|prostate confined"
 )
-MARGIN = phrases(r"margins?|ink|inked (?:surfaces?|edges?)|(?:resection|cut) (?:edges?|lines?)")
+MARGIN = phrases(
+    r"margins?|ink|(?:inked|cauteri[sz]ed|diathermied|resection) (?:surfaces?|edges?|lines?)",
+    r"cut (?:edges?|lines?)|(?:surgical|resection) limits?",
+)
+INCOMPLETE = phrases(
+    r"incomplete(?:ly)? (?:excis|resect)\w+|margin forming",
+    r"(?:excision|resection) (?:is |appears |: )?incomplete",
+)
+SITE = (
+    r"(?:right|left|apex|apical|base|basal|bladder|neck|vesical|urethral?|proximal|distal|"
+    r"(?:antero|postero|dorso)?lateral|anterior|posterior|peripheral|circumferential|radial)"
+)
 
 # At the microscope, fewer words are needed: "into the fat", "this is cribriform".
-SPOKEN_EXTENSION = phrases(rf"(?:in|into|within|among|{_SPREADS}) {gap(2)}{_FAT}")
+SPOKEN_EXTENSION = phrases(rf"(?:in|into|within|among|{_SPREADS}) {gap(2)}{_FAT}", "p?t 3 a")
 SPOKEN_GRADE = phrases(
     r"gleason|(?:pattern|grade|group) [1-5]|[345] (?:\+ (?:[345]|for)|and [345](?= pattern))",
     r"(?:fused|poorly formed|ill formed) glands?|glomerul(?:oid|ations?)",
@@ -79,24 +94,27 @@ CLAUSE_END = phrases(r"[.;!?¶]")
 DENIAL = phrases(
     r"no|not(?! only)|without|neither|nor|never|absence of|absent|lacks?|lacking|none",
     r"negative for|free (?:of|from)|cannot (?:see|find|identify|"
-    r"(?:\w+ly )?be(?! \w+ (?:out|excluded)))|fail\w* to|nothing",
+    r"(?:\w+ly )?be(?! \w+ (?:out|excluded)))|fail\w* to|nothing|argu\w+ against",
+    r"falls? short of|insufficient (?:for|to)",
 )
 # A denial or a doubt reaches forward over a list, but not past one of these.
 SCOPE_END = phrases(
     r"but|however|although|though|while|whereas|except|yet|positive for|apart from",
     r"(?<!consistent )(?<!compatible )(?<!associated )with",
-    r"(?:,|and) (?:there|this|that|here|it|i|we|the|all|tumor|carcinoma|shows?|has|exhibits)",
+    r"(?:,|and) (?:there|this|that|here|it|i|we|the|all|tumor|carcinoma)",
+    r"(?:,|and) (?:shows?|has|exhibits|demonstrates|reveals)",
     r"(?:,|and) (?:extensive|multifocal|focal|established|marked|widespread|definite|positive)",
     r"(?:involved|evident|here|nodes?)(?= (?:,|and|-))",
     r"(?:seen|identified|present|noted|observed|found|yes|reported|specified|described|determined)"
     r"(?! (?:at|in|on|to|into|within|beyond|outside|through|around|along|or|any|\w+ing) )",
     r"(?:invasion|extension) (?:absent|none|there)",
     rf"(?:free of|negative for) (?:invasive )?{TUMOUR}(?! (?:or|,|and|at|in) )",
-    r"-|not (?:involved|applicable)|no doubt",
+    r"-|not (?:involved|applicable)|no doubt|(?<=\bno )(?:that|this|it|there)",
 )
 DOUBT = phrases(
     r"maybe|perhaps|possibl[ey]|probabl[ey]|may|might|could|(?<!most )likely|potential(?:ly)?",
     r"suspicious|suspicion|suspect\w*|suggestive|questionable|question of|equivocal|indeterminate",
+    r"differential(?: diagnosis)? (?:includes|of|is)",
     r"(?:not|cannot be) (?:sure|certain)|unsure|uncertain|unclear|concern\w*|worr\w+|wonder\w*",
     r"(?:cannot|not) (?:be )?(?:\w+ly )?(?:exclud\w+|rul\w+ (?:\w+ )?out)|i think|i guess",
 )
@@ -114,8 +132,9 @@ _SEEN = r"(?:present|identified|seen|noted|observed|found|evident|detected|demon
 YES = rf"yes|(?<=: )y|positive|involved|{_SEEN}|{_EXTENT}"
 NO = (
     r"no|(?<=: )n|(?<=\( )-(?= \))|none|nil|absent|negative|neg|uninvolved|unidentified|"
-    r"free|ruled out|excluded|lacking|"
-    rf"not (?:\w+ly )?(?:{_SEEN}|involved|appreciated|a feature|there|shown|visible)"
+    rf"free|ruled out|excluded|lacking|cannot be {_SEEN}|(?<=is )not(?= [.;]|$)|"
+    rf"not (?:\w+ly )?(?:been )?"
+    rf"(?:{_SEEN}|involved|appreciated|a feature|there|shown|visible|recogni[sz]ed|obvious)"
 )
 UNKNOWN = (
     r"n / a|not (?:applicable|assess\w+|evaluat\w+|stated|specified|mentioned|known|"

@@ -40,7 +40,10 @@ def map_scores(
     resampled = prediction.on(domain)
     predicted = _cells(resampled, inside)
     if points is not None:
-        xy = np.asarray(points, dtype=float).reshape(-1, 2)
+        xy = np.asarray(points, dtype=float)
+        if xy.size and xy.shape[-1] != 2:
+            raise InputError(f"The points have the shape {xy.shape}. Pass one (x, y) in each row.")
+        xy = xy.reshape(-1, 2)
         scores["nss"] = _nss(predicted, resampled.at(xy[domain.at(xy) >= 0.5]))
     if human is not None and (seen := _cells(human.on(domain), inside)).any():
         p, q = _density(predicted), _density(seen)

@@ -48,7 +48,7 @@ def official_meteor(generated: list[str], references: list[str]) -> Metric:
     java = shutil.which("java")
     if java is None or util.find_spec("pycocoevalcap") is None:
         raise InputError(
-            "METEOR 1.5 needs Java on the PATH and `pip install pathattn[meteor]`. "
+            "METEOR 1.5 needs Java on the PATH and `pip install pycocoevalcap`. "
             "Without official_meteor=True you get meteor_exact_stem, which needs neither."
         )
     jar = resources.files("pycocoevalcap") / "meteor" / "meteor-1.5.jar"

@@ -44,6 +44,10 @@ EPE, MARGIN = "extraprostatic_extension", "positive_margin"
         ("no PNI, three plus four", {GRADE: 1}),
         ("lymphovascular invasion", {"lymphovascular_invasion": 1}),
         ("it invades the seminal vesicle", {"seminal_vesicle_invasion": 1}),
+        ("haven't found any intraductal", {}),
+        ("oh no that's perineural invasion", {PNI: 1}),
+        ("this nerve is surrounded by tumor", {PNI: 1}),
+        ("so that's T3a", {EPE: 1}),
         ("", {}),
     ],
 )

@@ -80,6 +80,11 @@ def test_references_that_say_nothing_give_nan():
         assert np.isnan(list(scores.values())).all()
 
 
+def test_points_with_a_third_column_are_refused():
+    with pytest.raises(pa.InputError, match=r"\(2, 3\)"):
+        pa.map_scores(P, points=[(250, 150, 20), (50, 150, 20)])
+
+
 def test_a_map_with_nan_is_refused():
     with pytest.raises(pa.InputError, match="prediction map holds NaN"):
         pa.map_scores(grid([[np.nan, 1]]), Q)
