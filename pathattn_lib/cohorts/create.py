@@ -14,6 +14,7 @@ from pathattn_lib.cohorts.gather import Gathering, Place, Row
 from pathattn_lib.cohorts.report_files import Report, read_reports
 from pathattn_lib.cohorts.splits import fill_splits, set_leaks_aside
 from pathattn_lib.errors import InputError
+from pathattn_lib.slides.slide import open_slide
 from pathattn_lib.spreadsheets import write_table
 
 ReportFiles = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
@@ -63,7 +64,10 @@ def create_cohort(
         if value is not None:
             if not 0 < value < float("inf"):
                 raise InputError(f"{column}={value} cannot be used. Give a number above 0.")
-            cases[column] = cases[column].replace("", value)
+            for row, case in enumerate(found.cases.values()):
+                stated = case.get(column) or (column == "mpp" and _has_scale(case.get("slide")))
+                if not stated:  # a filled cell would override the slide's own scale
+                    cases.at[row, column] = value
     cases["split"] = fill_splits(cases, seed)
     if set_aside_leaks:
         cases["split"] = set_leaks_aside(cases)
@@ -106,6 +110,13 @@ def _refuse_existing(folder: Path) -> None:
                 f"{folder / name} exists, and is never overwritten. Open the cohort with "
                 "pa.open_cohort and edit its tables, or choose another folder."
             )
+
+
+def _has_scale(slide: Path | None) -> bool:
+    try:
+        return slide is not None and open_slide(slide).mpp > 0
+    except InputError:
+        return False
 
 
 def _reports(files: ReportFiles) -> Iterator[Report]:

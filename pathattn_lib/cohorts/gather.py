@@ -1,7 +1,7 @@
 """Sorting a user's folders into rows for cases.csv and readings.csv."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,12 @@ from pathattn_lib.cohorts.matching import FEATURE_SUFFIXES, SlideNames, files_in
 from pathattn_lib.cohorts.report_files import Report
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.load import logged_slides
-from pathattn_lib.readings.speech import AUDIO_SUFFIXES
+from pathattn_lib.readings.speech import AUDIO_SUFFIXES, read_transcript
 from pathattn_lib.slides.slide import SUFFIXES as SLIDE_SUFFIXES
 
 MASK_SUFFIXES = (".geojson", ".json", ".xml", ".png", ".tif", ".tiff")
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson")
-SUBTITLE_SUFFIXES = (".vtt", ".srt")
-TRANSCRIPT_SUFFIXES = (*SUBTITLE_SUFFIXES, ".json", ".tsv", ".csv")  # Whisper writes several
+TRANSCRIPT_SUFFIXES = (".vtt", ".srt", ".json", ".tsv", ".csv")  # Whisper writes several
 _MASK_NAME = re.compile(r"[\W_](mask|labels?)$", re.IGNORECASE)
 
 Row = dict[str, Any]
@@ -59,10 +58,13 @@ class Gathering:
                 self._set_report(self.cases[slide_id], report)
 
     def add_logs(self, logs: Place, transcripts: Place, columns: Mapping[str, str]) -> None:
-        together = logs and transcripts and _root(logs) == _root(transcripts)
-        kinds = SUBTITLE_SUFFIXES if together else (*TRANSCRIPT_SUFFIXES, *AUDIO_SUFFIXES)
-        speech = files_in(transcripts, kinds)
-        paths = sorted({*files_in(logs, LOG_SUFFIXES)} - {*speech})
+        speech = files_in(transcripts, (*TRANSCRIPT_SUFFIXES, *AUDIO_SUFFIXES))
+        paths = files_in(logs, LOG_SUFFIXES)
+        only_logs = {path for path in {*paths} & {*speech} if not _is_transcript(path)}
+        speech = [path for path in speech if path not in only_logs]
+        # Where Whisper writes all its formats, it adds the words alone.
+        formats = Counter(path.with_suffix(".txt") for path in speech)
+        paths = sorted({path for path in paths if formats[path] < 3} - {*speech})
         for path in tqdm(paths, "Logs", delay=2):
             if (image := qupath_image(path)) is None:
                 self._add_log(path, self._names.within(path, _root(logs)), columns)
@@ -170,6 +172,14 @@ class Gathering:
                 fitting[0]["transcript"] = path
             else:
                 self.left_out["transcripts"].append(path.name)
+
+
+def _is_transcript(path: Path) -> bool:
+    try:
+        read_transcript(path)
+    except InputError:
+        return False
+    return True
 
 
 def _root(place: Place) -> Path:

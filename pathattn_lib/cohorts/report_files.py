@@ -25,7 +25,7 @@ _COLUMNS = {
         "id",
     ),
     "patient": (*CASE_COLUMNS["patient"], "case"),
-    "report": ("report text", "pathology report", "text", "diagnosis"),
+    "report": ("report text", "pathology report", "text", "final diagnosis", "diagnosis"),
     "split": ("set", "subset", "partition"),
     "question": (),
     "mpp": CASE_COLUMNS["mpp"],

@@ -89,7 +89,7 @@ def read_transcript(path: str | Path, offset_s: float = 0) -> tuple[Utterance, .
     with reading_as(path, "Whisper's JSON, which has segments with start, end and text"):
         text = read_text(path)
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
-            stored = json.loads(text)  # Whisper's scores can be NaN, which msgspec refuses
+            stored = json.loads(text, parse_int=float)  # msgspec refuses Whisper's NaN scores
             segments = msgspec.convert(stored, _Whisper, strict=False).segments
         elif path.suffix.lower() in (".vtt", ".srt") or "-->" in text:
             segments = _cues(text, path)

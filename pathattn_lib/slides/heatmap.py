@@ -76,12 +76,12 @@ class Heatmap:
         return Heatmap(self.values / peak, self.rect) if peak > 0 else self
 
     def smoothed(self, sigma_px: float) -> Heatmap:
-        """Blurred by a Gaussian. Edges reflect, so a flat map stays flat and the sum is kept."""
+        """Blurred by a Gaussian. The map is 0 beyond its edge, as it is on glass."""
         if sigma_px <= 0:
             return self
         across, down = (sigma_px / side for side in self.cell_px)
         values = cv2.GaussianBlur(
-            self.values, (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REFLECT
+            self.values, (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_CONSTANT
         )
         return Heatmap(values, self.rect)
 

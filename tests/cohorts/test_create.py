@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import pathattn_lib as pa
 from pathattn_lib.cohorts.matching import SlideNames
@@ -94,6 +95,25 @@ def test_accents_match_however_the_disk_stores_them(tmp_path):
     log = own.log(tmp_path / "logs" / "Mu\u0308ller_ada.csv")
     [case] = pa.create_cohort(tmp_path / "cohort", scans, reports, logs=log.parent)
     assert (case.report, case.sources()[0].reader) == ("Benign", "ada")
+
+
+def test_logs_and_whispers_files_may_share_a_folder(lab):
+    both = lab / "sessions"
+    for name in ("case_1_ada", "case_2_ada"):
+        own.log(both / f"{name}.csv")
+        own.text(both / f"{name}.json", '{"segments": [{"start": 1, "end": 2, "text": "PNI"}]}')
+    own.speech(both / "case_1_ada.vtt", words="PNI")
+    own.text(both / "case_1_ada.tsv", "start\tend\ttext\n1000\t2000\tPNI\n")
+    own.text(both / "case_1_ada.txt", "PNI\n")
+    cohort = pa.create_cohort(lab / "cohort", lab / "scans", logs=both, transcripts=both)
+    heard = [[each.utterances[0].text for each in case.readings()] for case in cohort]
+    assert heard == [["PNI"], [], ["PNI"]]
+
+
+def test_mpp_is_for_the_slides_that_state_none(lab):
+    Image.new("RGB", (64, 64)).save(lab / "scans" / "core.png")
+    cohort = pa.create_cohort(lab / "cohort", lab / "scans", mpp=0.25)
+    assert [cohort[name].slide().mpp for name in ("case_1", "core")] == [own.MPP, 0.25]
 
 
 @pytest.mark.parametrize("moved", ["", "cohort"])

@@ -37,7 +37,7 @@ def test_resampling_keeps_the_integral(rows, cols, margin):
 def test_smoothing_is_in_level_0_pixels_on_cells_that_are_not_square():
     values = np.random.default_rng(0).random((30, 40))
     smoothed = Heatmap(values, (0, 0, 400, 600)).smoothed(40)
-    assert np.allclose(smoothed.values, gaussian_filter(values, (2, 4)), atol=1e-4)
+    assert np.allclose(smoothed.values, gaussian_filter(values, (2, 4), mode="constant"), atol=1e-4)
 
 
 def test_normalising_gives_a_peak_of_one_and_leaves_an_empty_map():
