@@ -117,3 +117,8 @@ def caption(ax: Axes, title: str, note: str) -> Axes:
 def wrapped(text: str, inches: float, font_size: float, lines: int = 12) -> str:
     columns = max(int(inches * 125 / font_size), 24)
     return textwrap.fill(text, columns, max_lines=lines, placeholder=" …")
+
+
+def with_simulated(note: str, simulated: bool) -> str:
+    said = "simulated" in note.lower()
+    return f"Simulated reader. {note}".strip() if simulated and not said else note

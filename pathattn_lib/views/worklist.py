@@ -12,6 +12,8 @@ from pathattn_lib.cohorts.gather import Gathering
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.recording import SUFFIX, read_recording
 from pathattn_lib.slides.slide import Slide, open_slide
+from pathattn_lib.storage import data_folder
+from pathattn_lib.views.practice_cache import cached_cohort
 from pathattn_lib.views.viewer import Viewer
 
 
@@ -20,6 +22,7 @@ class Worklist(ipywidgets.VBox):
 
     It opens where that reader stopped, and shows no report, mask or other reader's map. `split`
     keeps one split of a cohort. `mpp` is for a folder of slides that state no resolution.
+    A practice cohort may be deleted, so its recordings go to `recordings/` in the data folder.
 
     >>> Worklist("my cohort", reader="R01", expertise="specialist")
     """
@@ -37,7 +40,9 @@ class Worklist(ipywidgets.VBox):
         root, self._slides, self._note = _slides_of(source, split, mpp)
         if not self._slides:
             raise InputError(f"There are no slides to read in {root}. Check the path and split.")
-        self.folder, self.reader, self.expertise = root / "readings", reader, expertise
+        cached = cached_cohort(root)
+        self.folder = data_folder() / "recordings" / cached.name if cached else root / "readings"
+        self.reader, self.expertise = reader, expertise
         self.done = _already_read(self.folder, reader) & set(self._slides)
         self.viewer: Viewer | None = None
         self.slide_id = first = next(iter(self._slides))

@@ -9,7 +9,7 @@ import pytest
 import pathattn_lib as pa
 from pathattn_lib.slides.pyramid import write_pyramid
 from pathattn_lib.views.teaching.answers import checked_answers
-from pathattn_lib.views.teaching.lesson import make_lessons
+from pathattn_lib.views.teaching.authoring import make_lessons
 
 
 def edit(folder, **changes):

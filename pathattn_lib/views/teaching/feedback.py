@@ -14,7 +14,8 @@ from pathattn_lib.readings.reading import MAGNIFICATIONS
 from pathattn_lib.reports.findings import TITLES
 from pathattn_lib.slides.slide import Slide
 from pathattn_lib.views.canvas import INK, MUTED, RULE
-from pathattn_lib.views.figures import ZOOM_COLOURS, plot_comparison
+from pathattn_lib.views.figures import ZOOM_COLOURS
+from pathattn_lib.views.panels import plot_comparison
 from pathattn_lib.views.teaching.answers import QUESTIONS, Answers, count_right
 from pathattn_lib.views.teaching.comparison import Comparison
 from pathattn_lib.views.teaching.missed import Region
