@@ -19,10 +19,14 @@ _BAR_DELAY_S = 10
 
 def load_pretrained(loader: Any, name: str | Path, **options: Any) -> Any:
     """`loader.from_pretrained(name)`; a model that is already on disk needs no network."""
+    offline: dict[str, Any] = {"local_files_only": True}
+    if getattr(loader, "__name__", "").startswith("AutoModel"):
+        # These ask the Hub for an adapter even so, and without a network retry for 23 s.
+        offline["adapter_kwargs"] = {"local_files_only": True}
     try:
         with quietly(checked=options.get("output_loading_info", False)):
             try:
-                return loader.from_pretrained(str(name), local_files_only=True, **options)
+                return loader.from_pretrained(str(name), **offline, **options)
             except (OSError, ValueError):
                 return loader.from_pretrained(str(name), **options)
     except OSError as error:

@@ -5,8 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from importlib.metadata import version
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import pandas as pd
 import torch
 from accelerate.utils import gather_object
 
-from pathattn_lib.alignment.evaluation import evaluate, reader_scores, uniform_scores
+from pathattn_lib.alignment.evaluation import centre_scores, evaluate, reader_scores, uniform_scores
 from pathattn_lib.alignment.presets import new_model, preset
 from pathattn_lib.alignment.runs import Run
 from pathattn_lib.alignment.training import Watch, fine_tune
@@ -100,6 +99,7 @@ class Study:
         """The arms' scores case by case, with the baselines. Pool seeds with `score_table`."""
         tables = {arm: self.results(arm, split) for arm in arms}
         tables["uniform"] = self._kept("floor", split, partial(uniform_scores, self.cohort))
+        tables["centre"] = self._kept("centre", split, partial(centre_scores, self.cohort))
         tables["readers"] = self._kept("ceiling", split, partial(reader_scores, self.cohort))
         cases = self._cases(split)
         references = worded = [case.report for case in cases]
@@ -127,10 +127,11 @@ class Study:
     def scores(
         self, split: str = "val", arms: Sequence[str] = ARMS, protocol: str | None = None
     ) -> ScoreTable:
-        """Every metric of the arms, and of three baselines.
+        """Every metric of the arms, and of four baselines.
 
         `commonest` always gives the training cases' commonest Gleason score, `uniform` is a flat
-        map over the tissue, and `readers` scores each reader against the others.
+        map over the tissue, `centre` is a Gaussian with the tissue's own mean and covariance, and
+        `readers` scores each reader against the others.
         """
         note = f"{self.kind}, {self.size} size, {split} split. {self.cohort.note}"
         return score_table(self.arm_scores(split, arms, protocol), note=note.strip())
@@ -174,7 +175,7 @@ class Study:
         self, key: Any, split: str, compute: Callable[[list[Case]], pd.DataFrame]
     ) -> pd.DataFrame:
         cases = self._cases(split)
-        digest = fingerprint(key, [case.fingerprint for case in cases], version("pathattn"))
+        digest = fingerprint(key, [case.fingerprint for case in cases], _code_digest())
         path: Path = data_folder() / "results" / f"{digest}.json"
         process = this_process()
         if not all(gather_object([path.exists()])):
@@ -186,3 +187,10 @@ class Study:
             process.wait_for_everyone()
         index = pd.Index([case.slide_id for case in cases], name="slide_id")
         return pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), index)
+
+
+@cache
+def _code_digest() -> str:
+    """A checkout's version number stays the same when the way that it scores changes."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return fingerprint([path.read_text(encoding="utf-8") for path in files])

@@ -4,9 +4,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import multivariate_normal
 
 import pathattn_lib as pa
 from pathattn_lib import study as study_module
+from pathattn_lib.alignment.evaluation import centre_prior
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +39,7 @@ def test_the_table_holds_what_the_arms_wrote(study, practice):
     assert figures["paper", "kl"] == pytest.approx(np.mean(kl), abs=1e-4)
     assert (figures["uniform", "nss"], figures["uniform", "auc"]) == (0, 0.5)
     assert figures["readers", "nss"] > 0
+    assert figures["centre", "kl"] != figures["uniform", "kl"]
     seen = Counter(c.extra["gleason"] for c in study.base_cases + study.train_cases)
     share = np.mean([case.extra["gleason"] == seen.most_common(1)[0][0] for case in cases])
     assert figures["commonest", "acc_gleason"] == pytest.approx(share)
@@ -50,6 +53,13 @@ def test_results_are_kept_until_a_setting_changes(study, practice, monkeypatch):
     pd.testing.assert_frame_equal(
         pa.Study(practice, "histgen", size="smoke").results("paper"), first
     )
+
+
+def test_results_are_computed_again_when_the_code_changes(study, monkeypatch):
+    first = study.results("zero_shot")
+    monkeypatch.setattr(study_module, "_code_digest", lambda: "edited")
+    monkeypatch.setattr(study_module, "evaluate", lambda *_: first.assign(kl=7.0))
+    assert (study.results("zero_shot")["kl"] == 7).all()
 
 
 def test_a_cohort_without_a_base_split_lends_its_unread_patients(practice, tmp_path):
@@ -66,3 +76,26 @@ def test_a_given_model_is_the_base_and_stays_as_it_was(study, practice):
     before = model.fingerprint()
     assert pa.Study(practice, model, size="smoke").run("paper").folder == study.run("paper").folder
     assert model.fingerprint() == before
+
+
+def test_results_follow_a_given_model_that_changes(study, practice):
+    model = study.base()
+    given = pa.Study(practice, model, size="smoke")
+    before = given.results("zero_shot")
+    model.standardise(np.eye(384))
+    after = pa.evaluate(model, practice, practice.split("val"))
+    assert not np.allclose(before["kl"], after["kl"])
+    np.testing.assert_allclose(given.results("zero_shot")["kl"], after["kl"], rtol=1e-4)
+
+
+def test_a_setting_that_the_arms_would_override_is_refused(practice):
+    with pytest.raises(pa.InputError, match="its own loss"):
+        pa.Study(practice, "histgen", size="smoke", loss="paper")
+
+
+def test_the_centre_prior_is_the_tissues_gaussian():
+    tissue = pa.Heatmap(np.tri(6, 9, 2, dtype=np.float32), (100, 0, 900, 600))
+    inside = tissue.centres()[tissue.values.ravel() > 0]
+    density = multivariate_normal(inside.mean(0), np.cov(inside.T, bias=True)).pdf(tissue.centres())
+    found = centre_prior(tissue).values.ravel()
+    np.testing.assert_allclose(found, density / density.max(), rtol=1e-4)

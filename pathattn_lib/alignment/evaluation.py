@@ -32,8 +32,8 @@ def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.Da
         bag = cohort.bag(case)
         if report.has_support:
             row |= _scores_against(case, _tissue(cohort, case), report.support)
-        if report.has_support and np.shape(bag.coords)[0] == len(bag):  # not pooled already
-            row["faithfulness"] = faithfulness(model, bag, report)
+            if bag.coords is not None and len(bag.coords) == len(bag):  # not pooled already
+                row["faithfulness"] = faithfulness(model, bag, report)
         rows.append(row)
     return _table(cases, rows)
 
@@ -45,6 +45,25 @@ def uniform_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
         return _scores_against(case, tissue, Heatmap(np.ones_like(tissue.values), tissue.rect))
 
     return _for_located(cohort, cases, score)
+
+
+def centre_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
+    """What position alone earns: the map of `centre_prior`, which has seen no pixel's content."""
+    return _for_located(
+        cohort, cases, lambda case, tissue: _scores_against(case, tissue, centre_prior(tissue))
+    )
+
+
+def centre_prior(tissue: Heatmap) -> Heatmap:
+    """A Gaussian with the tissue's own mean and covariance, and a peak of 1."""
+    weights, points = tissue.values.ravel(), tissue.centres().astype(float)
+    if not weights.any():
+        return tissue
+    offsets = points - np.average(points, axis=0, weights=weights)
+    covariance = (offsets.T * weights) @ offsets / weights.sum()
+    squared = (offsets @ np.linalg.pinv(covariance) * offsets).sum(axis=1)
+    values = np.exp(-squared / 2).reshape(tissue.values.shape).astype(np.float32)
+    return Heatmap(values, tissue.rect).normalised()
 
 
 def reader_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:

@@ -49,7 +49,7 @@ class Examples:
 
     def get(self, index: int, augment: np.random.Generator | None = None) -> Example:
         if augment is not None:
-            bag = self._bags.get(index) or self._cohort.bag(self._cases[index])
+            bag = self._bags.get(index) or self._whole_bag(self._cases[index])
             if index not in self._bags and self._fits(bag.features.nbytes):
                 self._bags[index] = bag
             return self._example(index, varied(self._model, bag, augment))
@@ -59,6 +59,12 @@ class Examples:
         if self._fits(example.slide.values.nbytes):
             self._examples[index] = example
         return example
+
+    def _whole_bag(self, case: Case) -> Bag:
+        bag = self._cohort.bag(case)
+        if self._aligned and case.has_readings and not self._model.is_pooled(bag):
+            bag.require_coords()  # before patches are dropped, so that a refusal has true counts
+        return bag
 
     def _example(self, index: int, bag: Bag) -> Example:
         case = self._cases[index]

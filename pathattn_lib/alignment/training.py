@@ -97,8 +97,9 @@ def fine_tune(
     show(run.history)
     if recipe.loss and not run.aligned_cases:
         warnings.warn(
-            f"None of the {len(cases)} training cases has a usable reading, so the model was "
-            "trained on text alone. `pathattn check` looks for the cause; loss=None silences this.",
+            f"The model was trained on text alone: none of the {len(cases)} training cases has "
+            "both a reading with a positive point and enough patches for two image tokens. "
+            "`pathattn check` looks for faults in the readings; loss=None silences this.",
             stacklevel=2,
         )
     return run

@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import replace
 
+import pytest
 import torch
 
 import pathattn_lib as pa
@@ -43,6 +44,11 @@ def share_batches(cohort, folder):
     mine = range(5)[process.process_index :: 2]
     torch.save(gradients(small_model(cohort), cohort, mine), f"{folder}/{process.process_index}.pt")
     pa.fine_tune(small_model(cohort), cohort, batch_size=5, epochs=2, folder=f"{folder}/runs")
+    with pytest.raises(pa.InputError, match="processes differ"):
+        pa.fine_tune(small_model(cohort), cohort, seed=process.process_index, folder=folder)
+    os.environ["PATHATTN_DATA"] = folder
+    table = pa.Study(cohort, small_model(cohort), size="smoke").results("zero_shot")
+    table.to_csv(f"{folder}/{process.process_index}.csv")
 
 
 def reload(cohort, *folders):

@@ -84,9 +84,12 @@ def test_two_processes_give_the_gradients_and_run_of_one(practice, tmp_path):
     done = in_another_process("share_batches", practice.folder, tmp_path, launcher=launcher)
     assert done.returncode == 0, done.stderr
     alone = gradients(small_model(practice), practice, range(5))
+    scores = pa.evaluate(small_model(practice), practice, practice.split("val"))
     for rank in (0, 1):
         shared = torch.load(tmp_path / f"{rank}.pt", weights_only=True)
         assert (shared - alone).norm() < 1e-4 * alone.norm()
+        found = pd.read_csv(tmp_path / f"{rank}.csv", index_col="slide_id")
+        pd.testing.assert_series_equal(found["kl"], scores["kl"], rtol=1e-3)
     together = pa.load_run(next((tmp_path / "runs").glob("histgen-*")))
     assert together.history["cases"].tolist() == [5, 1, 5, 1]  # one process had no case at times
     assert together.aligned_cases == len(practice.split("train"))
@@ -149,3 +152,28 @@ def test_a_run_that_cannot_be_loaded_says_why(finished, tmp_path):
     (moved / "run.json").write_text('{"version": 2}', encoding="utf-8")
     with pytest.raises(pa.InputError, match="format version 2"):
         pa.load_run(moved)
+
+
+@pytest.mark.parametrize("checkpoint_every_s", [0, 1000])
+def test_a_full_disk_is_named_and_leaves_the_model_at_its_start(
+    practice, tmp_path, monkeypatch, checkpoint_every_s
+):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", checkpoint_every_s)
+    model, limits = small_model(practice), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = model.fingerprint()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(pa.InputError, match="no room"):
+            pa.fine_tune(model, practice, epochs=1, lora_rank=None, folder=tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert model.fingerprint() == before
+
+
+def test_what_a_killed_writer_left_is_cleared(finished, practice):
+    run = finished["histgen"]
+    (run.folder / ".partial-killed").mkdir()
+    (run.folder / "checkpoint.pt").touch()
+    pa.fine_tune(small_model(practice), practice, run.recipe, folder=run.folder.parent)
+    assert {path.name for path in run.folder.iterdir()} - {".lock"} == {"run.json", "result"}

@@ -166,7 +166,26 @@ def test_a_varied_bag_keeps_each_patch_in_its_place(practice):
     np.testing.assert_array_equal(changed.features, bag.features[rows])
 
 
-@pytest.mark.parametrize("setting", [{"loss": "normalized"}, {"epochs": 0}, {"weight": -1}])
+@pytest.mark.parametrize(
+    "setting", [{"loss": "normalized"}, {"epochs": 0}, {"epochs": 0.5}, {"weight": -1}]
+)
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(pa.InputError, match=next(iter(setting))):
         pa.Recipe(**setting)
+
+
+@pytest.mark.parametrize("order", ["hilbert", "raster"])
+def test_official_weights_keep_their_order_in_a_varied_bag(practice, order):
+    model = pa.HistGen.untrained(["Benign."], 384, official_order=True)
+    bag = practice.bag(practice.cases[0]).ordered(order)
+    place = {tuple(xy): row for row, xy in enumerate(model.arranged(bag).coords)}
+    for seed in range(8):
+        read = model.arranged(varied(model, bag, np.random.default_rng(seed)))
+        rows = [place[tuple(xy)] for xy in read.coords]
+        assert rows == sorted(rows)
+
+
+def test_numpy_numbers_are_settings_too(practice, tmp_path):
+    settings = {"epochs": np.int64(1), "seed": np.int64(3), "weight": np.float32(0.5)}
+    run = pa.fine_tune(small_model(practice), practice, folder=tmp_path, **settings)
+    assert pa.load_run(run.folder).recipe == pa.Recipe(epochs=1, seed=3, weight=0.5)

@@ -48,6 +48,7 @@ class WsiLlavaSettings:
     image_tokens: int = PUBLISHED_TOKENS
     max_tokens: int = 512  # of an answer
     vicuna: bool = False  # Vicuna's prompt, in place of the tokenizer's chat template
+    official: bool = False  # the authors' weights, trained on their own order of tiles
     answer_ids: tuple[int, ...] = ()  # the only ids that it writes; empty for all
 
     def __post_init__(self) -> None:
@@ -111,7 +112,9 @@ class WsiLlava(ReportModel):
                     "and use the base that it was trained with."
                 )
             # The official limit is 2,048 tokens, image and prompt included.
-            settings = replace(settings, feature_width=taken, vicuna=True, max_tokens=1400)
+            settings = replace(
+                settings, feature_width=taken, vicuna=True, official=True, max_tokens=1400
+            )
         if max_tokens is not None:
             settings = replace(settings, max_tokens=max_tokens)
         with seeded(seed):
@@ -159,6 +162,10 @@ class WsiLlava(ReportModel):
         longest = min(max(map(len, answers)) + 16, self.settings.max_tokens)
         self.settings = replace(self.settings, answer_ids=ids, max_tokens=longest)
         return self
+
+    @property
+    def needs_own_order(self) -> bool:
+        return self.settings.official
 
     def is_pooled(self, bag: Bag) -> bool:
         return len(bag) == self.settings.image_tokens == PUBLISHED_TOKENS
