@@ -12,6 +12,7 @@ PANELS = {
     "text_loss": "Text loss (nats per token)",
     "alignment_loss": "Alignment loss (each run's own kind)",
 }
+DASHES = ("-", "--", "-.", ":")  # arms often coincide, and a solid line would hide the others
 
 
 class LossCurves:
@@ -43,9 +44,10 @@ class LossCurves:
             for place, (name, history) in enumerate(self.histories.items()):
                 steps = int((history["epoch"] == 1).sum())
                 epochs, colour = history["step"] / steps, f"C{place}"
+                dashes = DASHES[place % len(DASHES)]
                 smooth = history[column].rolling(steps, min_periods=1).mean()
                 if smooth.notna().any():
-                    ax.plot(epochs, smooth, color=colour, label=name)
+                    ax.plot(epochs, smooth, color=colour, linestyle=dashes, label=name)
                 if column == "text_loss" and "val_loss" in history:
                     ax.plot(
                         epochs, history["val_loss"], ".", color=colour, label=f"{name}, validation"
