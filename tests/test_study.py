@@ -9,6 +9,7 @@ from scipy.stats import multivariate_normal
 import pathattn_lib as pa
 from pathattn_lib import study as study_module
 from pathattn_lib.alignment.evaluation import centre_prior
+from pathattn_lib.alignment.presets import new_model
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +100,11 @@ def test_the_centre_prior_is_the_tissues_gaussian():
     density = multivariate_normal(inside.mean(0), np.cov(inside.T, bias=True)).pdf(tissue.centres())
     found = centre_prior(tissue).values.ravel()
     np.testing.assert_allclose(found, density / density.max(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["histgen", "wsi_llava"])
+def test_each_seed_starts_from_its_own_weights(practice, kind):
+    cases = practice.split("base")
+    models = [new_model(kind, "smoke", practice, cases, seed) for seed in (0, 0, 1)]
+    sums = [sum(weight.detach().double().sum() for weight in m.parameters()) for m in models]
+    assert sums[0] == sums[1] != sums[2]

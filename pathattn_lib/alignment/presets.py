@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.cohorts.cohort import Case, Cohort
@@ -84,11 +83,11 @@ def new_model(kind: str, size: str, cohort: Cohort, cases: list[Case], seed: int
     dimensions = preset(kind, size).dimensions
     rng = np.random.default_rng(seed)
     each = -(-SAMPLED_PATCHES // len(cases))
-    sample = np.concatenate([rng.permutation(cohort.bag(case).features)[:each] for case in cases])
+    bags = map(cohort.bag, cases)
+    sample = np.concatenate([bag.features[rng.permutation(len(bag))[:each]] for bag in bags])
     reports, width = [case.report for case in cases], sample.shape[1]
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        if kind == "histgen":
-            return HistGen.untrained(reports, width, **dimensions).standardise(sample)
-        model = WsiLlava.from_pretrained(feature_width=width, **dimensions).standardise(sample)
+    if kind == "histgen":
+        return HistGen.untrained(reports, width, seed=seed, **dimensions).standardise(sample)
+    model = WsiLlava.from_pretrained(feature_width=width, seed=seed, **dimensions)
+    model.standardise(sample)
     return model if size == "paper" else model.limit_vocabulary(reports)
