@@ -81,15 +81,15 @@ def scanpath_layer(path: Scanpath, name: str) -> Layer:
 
 def report_layer(report: Report, name: str) -> Layer:
     """A heatmap whose first option is the whole report; plain text if there is no support."""
-    parts = [report, *report.sentences]
+    parts = [report, *(report.sentences or [report])]
     texts = [part.text for part in parts]
-    return Layer(
-        "text" if report.support is None else "heatmap",
-        name,
-        lambda index: _heat(parts[index].support),
-        {"sentence": texts},
-        sentences=texts[1:] or texts,
-    )
+
+    def load(index: int) -> Reply:
+        fields, buffers = _heat(parts[index].support)
+        return fields | {"name": f"{name}, sentence {index}" if index else name}, buffers
+
+    kind = "text" if report.support is None else "heatmap"
+    return Layer(kind, name, load, {"sentence": texts}, sentences=texts[1:])
 
 
 def reading_layers(readings: Sequence[Reading], slide: Slide, name: str) -> list[Layer]:

@@ -81,6 +81,27 @@ def test_a_busy_kernel_leaves_a_thumbnail_and_working_sliders(notebook):
     assert stripe_contrast(stage(sharp(viewer))) > 30
 
 
+def test_ipywidgets_controls_drive_the_layer_its_opacity_and_its_threshold(notebook):
+    cell = notebook.run(f"""{HOT_PATCH}
+import ipywidgets as widgets
+viewer = pa.Viewer(slide).add_heatmap(hot.smoothed(200), "Hot")
+layer = widgets.Dropdown(options=["", "Hot"])
+widgets.link((viewer, "heatmap"), (layer, "value"))
+sliders = dict(opacity=widgets.FloatSlider(max=1), threshold=widgets.FloatSlider(max=1))
+for trait, slider in sliders.items():
+    widgets.jslink((viewer, trait), (slider, "value"))
+widgets.VBox([widgets.HBox([layer, *sliders.values()]), viewer])""")
+    viewer = sharp(cell.locator(".pa-viewer"))
+    opacity, threshold = (cell.get_by_role("slider").nth(place) for place in (0, 1))
+    opacity.press("End")
+    expect(viewer.get_by_label("Opacity")).to_have_value("1")
+    wide = wait_for(lambda: is_yellow(stage(viewer)).sum(), "an opaque map")
+    threshold.press("End")
+    wait_for(lambda: is_yellow(stage(viewer)).sum() < wide / 2, "a higher threshold")
+    cell.locator(".widget-dropdown select").select_option(index=0)
+    expect(viewer.locator(".pa-legend")).to_be_hidden()
+
+
 def test_keys_steer_the_slide_and_not_the_notebook(notebook):
     viewer = notebook.view(f"{HOT_PATCH}\npa.Viewer(slide).fly_to(4300, 3200, 4).add_heatmap(hot)")
     viewer.locator(".pa-stage").click(position={"x": 200, "y": 200})
@@ -137,12 +158,28 @@ def test_a_sentence_shows_its_own_attention_and_markup_stays_text(notebook):
     assert hot_side() == "west"
     viewer.locator(".pa-sentence").last.click()
     assert hot_side() == "east"
+    expect(viewer.locator(".pa-legend")).to_contain_text("sentence 2")
     press(viewer, "West.")
     assert hot_side() == "west"
 
     for place in (".pa-sentence >> nth=1", ".pa-note", ".pa-legend", ".pa-small.pa-muted"):
         expect(viewer.locator(place)).to_contain_text(HOSTILE)
     assert notebook.page.evaluate("window.injected") is None
+
+
+def test_the_chosen_one_of_ten_reports_comes_into_view_and_needs_no_sentences(notebook):
+    viewer = notebook.view(f"""{HOT_PATCH}
+from types import SimpleNamespace as Part
+viewer = pa.Viewer(slide, height=200)
+for arm in range(10):
+    viewer.add_report(Part(text=f"Text {{arm}}", support=hot, sentences=[]), f"Arm {{arm}}")
+viewer""")
+    text = viewer.get_by_role("button", name="Text 7")
+    expect(text).not_to_be_in_viewport()
+    viewer.get_by_label("Map", exact=True).select_option("Arm 7")
+    expect(text).to_be_in_viewport()
+    text.click()
+    expect(viewer.locator(".pa-legend")).to_contain_text("Arm 7, sentence 1")
 
 
 def test_a_viewer_set_up_in_one_cell_survives_a_reload(notebook):

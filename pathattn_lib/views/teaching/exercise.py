@@ -107,8 +107,8 @@ class Exercise(widgets.VBox):
     def _review(self, feedback: Feedback) -> None:
         slide, compared = self.lesson.slide, feedback.comparison
         yours = Viewer(slide, height=380, note="You").add_heatmap(compared.your_map, "You")
-        theirs = Viewer(slide, height=380, note="The experts")
-        theirs.add_heatmap(compared.experts_map, "The experts")
+        experts = "The simulated experts" if self._badge else "The experts"
+        theirs = Viewer(slide, height=380, note=experts).add_heatmap(compared.experts_map, experts)
 
         def fly_to(region: Region) -> None:
             yours.opacity = theirs.opacity = _CLOSE_OPACITY

@@ -3,6 +3,8 @@
 import { h } from "./dom.js";
 import { chosenIn, showLayer } from "./layers.js";
 
+const MARGIN_PX = 8;
+
 export function reportPanel(model) {
   const panel = h("aside.reports");
   let buttons = [];
@@ -12,6 +14,14 @@ export function reportPanel(model) {
       button.ariaPressed =
         model.get("heatmap") === layer.name && chosenIn(model, layer)[0] === index;
     }
+  };
+
+  /** Scrolls the panel alone: scrollIntoView would move the notebook too. */
+  const reveal = () => {
+    const pressed = panel.querySelector("[aria-pressed=true]");
+    if (!pressed || panel.contains(document.activeElement)) return; // what was clicked is in view
+    const [inner, outer] = [pressed, panel].map((element) => element.getBoundingClientRect());
+    panel.scrollTop += inner.top - outer.top - MARGIN_PX;
   };
 
   /** Choice 0 is the whole report, and choice i its sentence i. */
@@ -35,13 +45,16 @@ export function reportPanel(model) {
     const reports = model.get("_layers").filter((layer) => layer.sentences);
     panel.hidden = !reports.length;
     panel.replaceChildren(...reports.map(section));
-    if (buttons.length) panel.append(h("p.muted", {}, "Click a sentence to see its attention."));
+    if (buttons.length) panel.prepend(h("p.muted", {}, "Click a sentence to see its attention."));
     highlight();
   };
 
   model.on("change:_layers", build);
   model.on("change:_chosen", highlight);
-  model.on("change:heatmap", highlight);
+  model.on("change:heatmap", () => {
+    highlight();
+    reveal();
+  });
   build();
   return panel;
 }
