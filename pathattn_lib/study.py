@@ -2,11 +2,11 @@
 
 import copy
 import json
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import pandas as pd
@@ -22,6 +22,7 @@ from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.pretrained import this_process
 from pathattn_lib.reports.extract import extract_findings
+from pathattn_lib.reports.findings import FINDINGS, Findings
 from pathattn_lib.scores.findings import finding_metrics
 from pathattn_lib.scores.metric import Metric
 from pathattn_lib.scores.table import ArmScores, ScoreTable, score_table
@@ -114,9 +115,7 @@ class Study:
                 metrics[arm] |= finding_metrics(written, references, findings=self.cohort.findings)
             for name, values in table.drop(columns="report", errors="ignore").items():
                 metrics[arm][str(name)] = Metric.mean(values)
-        if commonest := self._commonest_score():
-            guesses = finding_metrics([commonest] * len(cases), references)
-            metrics["commonest"] = {"acc_gleason": guesses["acc_gleason"]}
+        metrics["commonest"] = self._commonest(references)
         patients = [case.patient for case in cases]
         return [
             ArmScores(arm, self.seed, patients, counted)
@@ -129,7 +128,7 @@ class Study:
     ) -> ScoreTable:
         """Every metric of the arms, and of four baselines.
 
-        `commonest` always gives the training cases' commonest Gleason score, `uniform` is a flat
+        `commonest` always gives the training cases' commonest findings, `uniform` is a flat
         map over the tissue, `centre` is a Gaussian with the tissue's own mean and covariance, and
         `readers` scores each reader against the others.
         """
@@ -165,11 +164,19 @@ class Study:
             return cases
         raise InputError(f"Cohort '{self.cohort.name}' has no {split} cases. See cases.csv.")
 
-    def _commonest_score(self) -> str | None:
-        seen = (extract_findings(c.report).gleason for c in self.base_cases + self.train_cases)
-        for (primary, secondary), _ in Counter(filter(None, seen)).most_common(1):
-            return f"Gleason score {primary}+{secondary}={primary + secondary}."
-        return None
+    def _commonest(self, references: list[str]) -> dict[str, Metric]:
+        seen = [extract_findings(case.report) for case in self.base_cases + self.train_cases]
+        scores = [found.gleason for found in seen if found.gleason]
+        others: dict[str, Any] = {
+            name: mode(bool(getattr(found, name)) for found in seen) for name in FINDINGS[1:]
+        }
+        guess = Findings(mode(scores) if scores else None, **others)
+        return finding_metrics(
+            [""] * len(references),
+            references,
+            lambda text: extract_findings(text) if text else guess,
+            findings=self.cohort.findings,
+        )
 
     def _kept(
         self, key: Any, split: str, compute: Callable[[list[Case]], pd.DataFrame]

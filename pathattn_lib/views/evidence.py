@@ -8,8 +8,7 @@ from IPython.display import HTML
 
 from pathattn_lib.reports.extract import extract_findings
 from pathattn_lib.reports.findings import FINDINGS, TITLES, Findings, grade_group
-
-_COLOURS = dict(zip(FINDINGS, ("#f6d58a", "#b5dcf5", "#e9c3da", "#a6e0cd", "#f5bd9a"), strict=True))
+from pathattn_lib.views.colours import FINDING_COLOURS
 
 
 def show_evidence(text: str, extractor: Callable[[str], Findings] = extract_findings) -> HTML:
@@ -38,7 +37,8 @@ def show_evidence(text: str, extractor: Callable[[str], Findings] = extract_find
 
 def _marked(text: str, findings: list[str]) -> str:
     title = ", ".join(TITLES[name] for name in findings)
-    style = f"background:{_COLOURS[findings[0]]};color:#111;border-radius:3px;padding:0 2px"
+    tint = f"color-mix(in srgb, {FINDING_COLOURS[findings[0]]} 30%, white)"
+    style = f"background:{tint};color:#111;border-radius:3px;padding:0 2px"
     return f'<mark title="{title}" style="{style}">{escape(text)}</mark>'
 
 
