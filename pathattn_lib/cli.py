@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from pathattn_lib.errors import PathattnError
+from pathattn_lib.errors import InputError, PathattnError
 from pathattn_lib.storage import data_folder
 
 
@@ -26,6 +26,11 @@ class Size(StrEnum):
     smoke = "smoke"
     quick = "quick"
     paper = "paper"
+
+
+class Model(StrEnum):
+    histgen = "histgen"
+    wsi_llava = "wsi_llava"
 
 
 app = typer.Typer(
@@ -100,6 +105,31 @@ def features(
         typer.echo("\n".join(f"{slide_id}: {reason}" for slide_id, reason in failures.items()))
         raise typer.Exit(1)
     typer.echo("Every slide has features.")
+
+
+@app.command()
+def reproduce(
+    folder: Annotated[
+        Path | None, typer.Argument(help="A cohort's folder. [default: the practice cohort]")
+    ] = None,
+    model: Annotated[list[Model] | None, typer.Option(help="[default: both]")] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How often to train each arm.")] = 3,
+    size: Annotated[Size, typer.Option(envvar="PATHATTN_SIZE", help="Of the models.")] = Size.quick,
+    to: Annotated[Path | None, typer.Option(help="[default: in data/tables]")] = None,
+) -> None:
+    """Train and test the paper's arms, and write its tables and figure. It resumes."""
+    from pathattn_lib import paper_tables
+    from pathattn_lib.cohorts.cohort import open_cohort
+    from pathattn_lib.cohorts.practice.build import practice_cohort
+
+    cohort = open_cohort(folder) if folder else practice_cohort(size=size.value)
+    if cohort.encode([case for case in cohort if case.split != "showcase"]):
+        raise InputError("Mend the slides listed above, or delete their rows from cases.csv.")
+    to = to or data_folder() / "tables" / f"{cohort.folder.name}-{size.value}"
+    for kind in model or Model:
+        table = paper_tables.reproduce(cohort, kind.value, size=size.value, seeds=seeds, folder=to)
+        _say(str(table.select(["bleu_4", "acc_gleason", "nss"])))
+    typer.echo(to)
 
 
 @download.command("tiles")

@@ -19,6 +19,7 @@ ORDER = [
     "alignment",
     "views",
     "study",
+    "paper_tables",
     "cli",
 ]
 

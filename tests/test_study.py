@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
+from typer.testing import CliRunner
 
 import pathattn_lib as pa
 from pathattn_lib import study as study_module
 from pathattn_lib.alignment.evaluation import centre_prior
 from pathattn_lib.alignment.presets import new_model
+from pathattn_lib.cli import app
 
 
 @pytest.fixture(scope="module")
@@ -108,3 +110,16 @@ def test_each_seed_starts_from_its_own_weights(practice, kind):
     models = [new_model(kind, "smoke", practice, cases, seed) for seed in (0, 0, 1)]
     sums = [sum(weight.detach().double().sum() for weight in m.parameters()) for m in models]
     assert sums[0] == sums[1] != sums[2]
+
+
+def test_the_command_pools_seeds_into_the_papers_tables(practice, tmp_path):
+    options = ["--model", "histgen", "--seeds", "2", "--size", "smoke", "--to", str(tmp_path)]
+    done = CliRunner().invoke(app, ["reproduce", str(practice.folder), *options])
+    assert done.exit_code == 0, done.output
+    written = pd.read_csv(tmp_path / "histgen-visual-support.csv").set_index(["arm", "metric"])
+    studies = [pa.Study(practice, "histgen", size="smoke", seed=seed) for seed in (0, 1)]
+    each = [study.results("paper", "test")["kl"].mean() for study in studies]
+    assert each[0] != each[1]
+    assert written.at[("paper", "kl"), "mean"] == pytest.approx(np.mean(each))
+    assert "published" in (tmp_path / "histgen-layer-ablation.md").read_text(encoding="utf-8")
+    assert (tmp_path / "histgen-visual-support.png").read_bytes().startswith(b"\x89PNG")
