@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+PEERS := .venv/peers
 
 .PHONY: setup lab test lint notebooks bench
 
@@ -28,5 +29,13 @@ notebooks: setup
 	$(BIN)/jupyter nbconvert --to notebook --execute --ExecutePreprocessor.store_widget_state=False \
 		--ExecutePreprocessor.record_timing=False --output-dir data/executed notebooks/$(ONLY)*.ipynb
 
-bench: setup
-	for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script || exit 1; done
+# LazySlide's reader is heavy, so the patch benchmark runs in an environment of its own.
+$(PEERS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install $$(grep '^torch==' constraints.txt) wsidata==0.12.0 --editable .
+	touch $@
+
+bench: setup $(PEERS)/.installed
+	TQDM_DISABLE=1 $(PEERS)/bin/python benchmarks/patches.py
+	for script in $(filter-out benchmarks/patches.py,$(wildcard benchmarks/*.py)); do \
+		echo "== $$script"; TQDM_DISABLE=1 $(BIN)/python $$script || exit 1; done
