@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 PANELS = {
     "text_loss": "Text loss (nats per token)",
@@ -53,7 +54,12 @@ class LossCurves:
                         epochs, history["val_loss"], ".", color=colour, label=f"{name}, validation"
                     )
             ax.set(title=PANELS[column], xlabel="epoch")
-            ax.set_yscale("log" if column == "alignment_loss" else "linear")
+            if column == "alignment_loss":
+                # Plain labels: the parser of 10^x keeps its callers' frames, and so whole models.
+                ax.set_yscale("log")
+                ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                ax.yaxis.set_major_formatter("{x:g}")
+                ax.yaxis.set_minor_formatter("")
             ax.spines[["top", "right"]].set_visible(False)
             ax.legend(frameon=False, fontsize="small")
         figure.supxlabel(self.note, fontsize="x-small", color="0.35", wrap=True, parse_math=False)
