@@ -2,8 +2,9 @@
 
 python benchmarks/features.py [SLIDE]
 
-Without a slide, one is drawn. It has a single level, so the whole of it is decoded twice: once to
-find the tissue and once for the patches.
+Without a slide, two are drawn. One is a 10 mm practice slide, a pyramid at 20x as scanners write.
+The other is the worst case: it is small and has a single level, so the whole of it is decoded
+twice, once to find the tissue and once for the patches.
 """
 
 import sys
@@ -51,7 +52,12 @@ def compare(slide: pa.Slide, cache: str) -> None:
 
 def main(slide: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        compare(pa.open_slide(slide) if slide else drawn_slide(folder, 5120), folder)
+        if slide:
+            return compare(pa.open_slide(slide), folder)
+        counts = {"base": 0, "train": 0, "val": 0, "test": 0, "showcase": 1}
+        practice = pa.practice_cohort(size="quick", counts=counts, folder=f"{folder}/practice")
+        compare(practice.cases[0].slide(), folder)
+        compare(drawn_slide(folder, 5120), folder)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from saliency import slide_of, viewing
 
 import pathattn_lib as pa
 from pathattn_lib.cohorts.create import write_cohort
+from pathattn_lib.slides.masks import save_mask
 from pathattn_lib.slides.pyramid import write_pyramid
 
 Jobs = Iterator[tuple[str, Callable[[], object]]]
@@ -28,6 +29,7 @@ REPORTS = [
     for state in ("present", "absent")
 ]
 WIDTH = 384
+PATHATTN = str(Path(sys.executable).with_name("pathattn"))
 
 
 def random_bag(patches: int, patch_px: int, seed: int = 0) -> pa.Bag:
@@ -37,8 +39,8 @@ def random_bag(patches: int, patch_px: int, seed: int = 0) -> pa.Bag:
     return pa.Bag(features, coords, patch_px, (side * patch_px,) * 2, mpp=0.25)
 
 
-def blank_slide(folder: Path, side_px: int) -> pa.Slide:
-    write_pyramid(folder / "pink.tiff", np.full((side_px, side_px, 3), (220, 140, 190), "u1"), 8)
+def blank_slide(folder: Path, side_px: int, mpp: float = 8) -> pa.Slide:
+    write_pyramid(folder / "pink.tiff", np.full((side_px, side_px, 3), (220, 140, 190), "u1"), mpp)
     return pa.open_slide(folder / "pink.tiff")
 
 
@@ -58,6 +60,39 @@ def one_slide(patches: int, folder: Path) -> Jobs:
     yield "Viewer.add_report", lambda: pa.Viewer(slide).add_report(report, "report")
 
 
+def one_scan(megapixels: int, folder: Path) -> Jobs:
+    side = round(1000 * megapixels**0.5)
+    slide, labels = blank_slide(folder, side, mpp=1), np.zeros((side // 8,) * 2, np.uint8)
+    labels[::2] = 3
+    save_mask(
+        pa.Mask(labels, (0, 0, side, side), {0: "glass", 3: "pattern 3"}), folder / "mask.png"
+    )
+    mask, (coords, patch_px) = pa.load_mask(folder / "mask.png", slide), pa.patch_grid(slide, 256)
+    tumour = mask.tumour()
+    yield "find_tissue", lambda: pa.find_tissue(pa.open_slide(slide.path))
+    yield "patch_grid", lambda: pa.patch_grid(pa.open_slide(slide.path), 256)
+    yield "read_patches", lambda: slide.read_patches(coords, patch_px, 112)
+    yield "load_mask", lambda: pa.load_mask(folder / "mask.png", slide)
+    yield "plot_mask", lambda: drawn(pa.plot_mask(slide, mask))
+    yield "plot_comparison", lambda: drawn(pa.plot_comparison(slide, {"a": tumour}).axes[0])
+
+
+def one_reading(minutes: int, folder: Path) -> Jobs:
+    slide = blank_slide(folder, 2500)
+    said = tuple(
+        pa.Utterance(t, t + 3, "Pattern four here.") for t in range(0, minutes * 60 - 3, 6)
+    )
+    reading, tissue = pa.Reading(viewing(slide, minutes * 60), said), pa.find_tissue(slide)
+    path = folder / "a.reading.json"
+    yield "save_reading", lambda: pa.save_reading(reading, path, overwrite=True)
+    yield "load_reading", lambda: pa.load_reading(path, slide)
+    yield "coverage", lambda: pa.coverage(reading, tissue)
+    yield "plot_timeline", lambda: drawn(pa.plot_timeline(reading))
+    yield "plot_scanpath", lambda: drawn(pa.plot_scanpath(slide, pa.scanpath(reading)))
+    yield "Viewer.replay", lambda: pa.Viewer(slide).replay(reading)
+    yield "TranscriptEditor", lambda: pa.TranscriptEditor(path)
+
+
 def many_slides(count: int, folder: Path) -> Jobs:
     names = [f"slide-{number}" for number in range(count)]
     for number, name in enumerate(names):
@@ -75,8 +110,17 @@ def many_slides(count: int, folder: Path) -> Jobs:
             fresh, pa.open_cohort(folder), epochs=1, folder=tempfile.mkdtemp(dir=folder)
         )
 
+    def create() -> object:
+        made = Path(tempfile.mkdtemp(dir=folder), "cohort")
+        return pa.create_cohort(made, reports=folder / "cases.csv", features=folder)
+
+    def command(name: str) -> object:
+        return subprocess.run([PATHATTN, name, folder], check=True, capture_output=True)
+
+    yield "create_cohort", create
+    yield "pathattn features, all done", lambda: command("features")
     yield "open_cohort", lambda: pa.open_cohort(folder)
-    yield "check_cohort", lambda: pa.check_cohort(folder)
+    yield "pathattn check", lambda: command("check")
     yield "fine_tune, one epoch", train
     yield "evaluate", lambda: pa.evaluate(model, cohort, cohort.cases)
     yield "text_scores", lambda: pa.text_scores(reports, reports[::-1], "wsi_llava")
@@ -93,6 +137,12 @@ def many_readers(count: int, folder: Path) -> Jobs:
     yield "saliency", lambda: pa.saliency(paths, slide)
     yield "reader_agreement", lambda: pa.reader_agreement(paths, slide, tissue)
     yield "Viewer.add_readings", lambda: pa.Viewer(slide).add_readings(readings)
+
+    def lesson() -> object:
+        made = pa.make_lesson(Path(tempfile.mkdtemp(dir=folder), "lesson"), slide, readings)
+        return made.feedback(readings[0])
+
+    yield "make_lesson and feedback", lesson
 
 
 def drawn(ax: plt.Axes) -> None:
@@ -119,7 +169,7 @@ def compare(jobs: Callable[[int, Path], Jobs], usual: int, unit: str) -> None:
 def start_up() -> None:
     commands = {
         "import pathattn_lib": [sys.executable, "-c", "import pathattn_lib"],
-        "pathattn --help": [str(Path(sys.executable).with_name("pathattn")), "--help"],
+        "pathattn --help": [PATHATTN, "--help"],
     }
     for name, command in commands.items():
         run = partial(subprocess.run, command, check=True, capture_output=True)
@@ -129,6 +179,8 @@ def start_up() -> None:
 def main() -> None:
     start_up()
     compare(one_slide, 15_000, "patches")
+    compare(one_scan, 40, "megapixels")
+    compare(one_reading, 4, "minutes of one reading")
     compare(many_readers, 5, "readers of one slide")
     compare(many_slides, 120, "slides of 300 patches")
 

@@ -17,6 +17,7 @@ from pathattn_lib.slides.heatmap import Heatmap
 from pathattn_lib.slides.slide import Slide
 
 SCORES = ("nss", "kl", "cc", "sim")
+_FINE_CELLS = 2_000_000  # of a tissue grid, which is then the slowest part by far
 
 
 def reader_agreement(
@@ -41,6 +42,12 @@ def reader_agreement(
     rect = (0, 0, *slide.size)
     # Taking one reader from the sum of all keeps time linear, and memory flat, in their number.
     everyone = sum(map(share, paths), np.zeros(()))
+    if (
+        tissue is not None
+        and everyone.ndim
+        and tissue.values.size > max(everyone.size, _FINE_CELLS)
+    ):
+        tissue = tissue.on(Heatmap(everyone.astype(np.float32), rect))  # no finer than the maps
     for rows in readers.values():
         own = [share(paths[row]) for row in rows]
         others = np.maximum(everyone - sum(own), 0)
