@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 lab: setup
-	$(BIN)/jupyter lab notebooks/01_dataset_exploration.ipynb --ServerApp.root_dir=. $(ARGS)
+	$(BIN)/jupyter lab notebooks/01_dataset_exploration.ipynb --ServerApp.root_dir=. --allow-root $(ARGS)
 
 test: setup
 	$(BIN)/pytest $(ARGS)
