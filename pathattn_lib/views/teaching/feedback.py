@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pathattn_lib.readings.reading import MAGNIFICATIONS
 from pathattn_lib.reports.findings import TITLES
 from pathattn_lib.slides.slide import Slide
-from pathattn_lib.views.canvas import INK, MUTED, RULE
+from pathattn_lib.views.canvas import INK, MUTED, RULE, caption, wrapped
 from pathattn_lib.views.figures import ZOOM_COLOURS
 from pathattn_lib.views.panels import plot_comparison
 from pathattn_lib.views.teaching.answers import QUESTIONS, Answers, count_right
@@ -113,7 +113,7 @@ class Feedback:
     def plot_magnification(self) -> Figure:
         scales = [f"{scale}×" for scale in MAGNIFICATIONS]
         shares = np.array([self.comparison.experts[scales].mean(), self.comparison.you[scales]])
-        figure, ax = plt.subplots(figsize=(5.2, 1.7), layout="constrained")
+        figure, ax = plt.subplots(figsize=(5.2, 2.0), layout="constrained")
         starts = shares.cumsum(axis=1) - shares
         for scale, share, start, colour in zip(
             scales, shares.T, starts.T, ZOOM_COLOURS, strict=True
@@ -127,6 +127,7 @@ class Feedback:
         ax.set(xticks=[], xlim=(0, 1))
         ax.tick_params(length=0, labelsize=9)
         ax.spines[:].set_visible(False)
+        caption(ax, "", self.note)
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)
         return figure
 
@@ -152,7 +153,8 @@ class Feedback:
             if not (experts := self.comparison.experts[measure].dropna()).empty:
                 ax.axhspan(experts.min(), experts.max(), color=RULE, linewidth=2, zorder=0)
         caveat = "Grey is the experts' range. After the first attempt you have seen the answers."
-        figure.supxlabel(caveat, x=0.01, ha="left", size=8, color=MUTED)
+        footer = wrapped(f"{caveat} {self.note}".strip(), figure.get_figwidth(), 8)
+        figure.supxlabel(footer, x=0.01, ha="left", size=8, color=MUTED, parse_math=False)
         return figure
 
 
