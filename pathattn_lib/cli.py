@@ -51,6 +51,15 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before downlo
 
 
 @app.command()
+def notebooks(folder: Annotated[Path, typer.Argument(help="A new or existing folder.")]) -> None:
+    """Copy out the notebooks and the manual, overwriting nothing."""
+    from pathattn_lib.notebooks import copy_notebooks
+
+    for line in copy_notebooks(folder.expanduser()):
+        typer.echo(line)
+
+
+@app.command()
 def practice(
     tiles: Annotated[
         Path | None, typer.Option(help="Real graded tiles to make mosaics of.")

@@ -20,6 +20,7 @@ ORDER = [
     "views",
     "study",
     "paper_tables",
+    "notebooks",
     "cli",
 ]
 
