@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 PEERS := .venv/peers
+LOWEST := .venv/lowest
 
-.PHONY: setup lab test lint notebooks bench
+.PHONY: setup lab test lint notebooks bench lowest
 
 setup: $(READY)
 
@@ -39,3 +40,13 @@ bench: setup $(PEERS)/.installed
 	TQDM_DISABLE=1 $(PEERS)/bin/python benchmarks/patches.py
 	for script in $(filter-out benchmarks/patches.py,$(wildcard benchmarks/*.py)); do \
 		echo "== $$script"; TQDM_DISABLE=1 $(BIN)/python $$script || exit 1; done
+
+# Every `>=` in pyproject.toml is installed as `==`, so a bound that cannot be met fails here.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -nE 's/.*"([a-z0-9-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install --no-compile --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
+	touch $@
+
+lowest: $(LOWEST)/.installed
+	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" pytest $(ARGS)
