@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,26 +15,60 @@ if TYPE_CHECKING:
 
 _WEIGHT_BARS = ("Loading weights", "Writing model shards")
 _BAR_DELAY_S = 10
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 def load_pretrained(loader: Any, name: str | Path, **options: Any) -> Any:
     """`loader.from_pretrained(name)`; a model that is already on disk needs no network."""
-    offline: dict[str, Any] = {"local_files_only": True}
-    if getattr(loader, "__name__", "").startswith("AutoModel"):
-        # These ask the Hub for an adapter even so, and without a network retry for 23 s.
-        offline["adapter_kwargs"] = {"local_files_only": True}
+    is_folder = Path(name).is_dir()
     try:
         with quietly(checked=options.get("output_loading_info", False)):
-            try:
-                return loader.from_pretrained(str(name), **offline, **options)
-            except (OSError, ValueError):
+            if is_folder:
                 return loader.from_pretrained(str(name), **options)
+            # By its name, even a cached model has the Hub asked for adapters, and for telemetry.
+            if cached := cached_copy(str(name)):
+                with suppress(OSError, ValueError):  # an unfinished download
+                    return loader.from_pretrained(str(cached), **options)
+            _fetch_small_files(str(name))
+            return loader.from_pretrained(str(name), **options)
     except OSError as error:
-        raise InputError(
-            f"Cannot load the model '{name}'. Its first use needs the network. Without one, run "
-            f"`hf download {name} --local-dir FOLDER` on another machine, copy the folder here, "
-            f"and pass it in place of the name. ({error})"
-        ) from error
+        advice = "Give the model's whole folder." if is_folder else _how_to_supply(name)
+        raise InputError(f"Cannot load the model '{name}'. {advice} ({error})") from error
+
+
+def cached_copy(name: str) -> Path | None:
+    """This machine's folder of a Hugging Face model, which is named after the model's commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = None
+    with suppress(ValueError):  # no name that the Hub allows
+        config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _fetch_small_files(name: str) -> None:
+    """Before the weights, so that weights on disk mean a whole model.
+
+    After an interrupted download, Transformers would make up missing settings and tokenizers.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
+
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))  # unlike a download, never retries
+        snapshot_download(name, allow_patterns=_SMALL_FILES, ignore_patterns="*/*")
+    except Exception as error:  # the Hub's HTTP library has errors of its own
+        raise OSError(str(error) or type(error).__name__) from error
+
+
+def _how_to_supply(name: str | Path) -> str:
+    """The cache serves every caller, the notebooks included, and changes no fingerprint."""
+    from huggingface_hub import constants
+
+    return (
+        "It is no folder, and cannot be downloaded. Check the name, the network and the disk. "
+        f"Without a network, run `hf download {name} --cache-dir FOLDER` on another machine, and "
+        f"copy the contents of FOLDER into {constants.HF_HUB_CACHE} on this one."
+    )
 
 
 @contextmanager

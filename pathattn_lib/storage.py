@@ -1,5 +1,6 @@
 """Where generated files go, and how they are written so that none is ever half there."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 from pathattn_lib.errors import InputError
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PARTIAL = ".partial-"
 
 
@@ -30,13 +32,42 @@ def atomic(path: Path) -> Iterator[Path]:
     >>> with atomic(folder / "scores.csv") as scratch:
     ...     table.to_csv(scratch)
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    holder = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=path.parent))
-    try:
+    with scratch_folder(path.parent) as holder:
         yield holder / path.name
         (holder / path.name).replace(path)
-    finally:
-        shutil.rmtree(holder, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`, for files that are not whole yet. It is removed after."""
+    with full_disk_named(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        holder = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=folder))
+        try:
+            yield holder
+        finally:
+            shutil.rmtree(holder, ignore_errors=True)
+
+
+@contextmanager
+def full_disk_named(folder: Path) -> Iterator[None]:
+    """The system's error for a failed write does not say where."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        advice = f"Make room for {folder}, and try again."
+        raise OSError(error.errno, f"{os.strerror(error.errno)}. {advice}") from error
+
+
+def whole_files(folder: Path, suffix: str) -> list[Path]:
+    """The files of one kind at any depth, but none that a writer has not finished, or is hidden."""
+    return sorted(
+        path
+        for path in folder.rglob(f"[!.]*{suffix}")
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
 
 
 def clear_partials(folder: Path) -> None:

@@ -18,6 +18,7 @@ from pathattn_lib.readings.recording import SUFFIX, read_header
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.bag_files import load_bag
 from pathattn_lib.slides.encoder import encode, load_encoder
+from pathattn_lib.storage import NO_ROOM, whole_files
 
 SHOWN_PROBLEMS = 10
 SHOWCASE_STAND_INS = 3
@@ -104,6 +105,8 @@ class Cohort:
             try:
                 self.bag(case)
             except (InputError, OSError) as error:
+                if isinstance(error, OSError) and error.errno in NO_ROOM:
+                    raise  # every other slide would be encoded in vain
                 if case.features_path is None:
                     load_encoder(self.settings.encoder)  # if it is at fault, every slide would fail
                 failures[case.slide_id] = str(error)
@@ -129,10 +132,8 @@ class Cohort:
         ids = {case.slide_path.stem: case.slide_id for case in self.cases if case.slide_path}
         ids |= {case.slide_id: case.slide_id for case in self.cases}
         strays = []
-        for path in sorted(set((self.folder / "readings").rglob(f"*{SUFFIX}")) - listed):
+        for path in sorted(set(whole_files(self.folder / "readings", SUFFIX)) - listed):
             file = path.relative_to(self.folder).as_posix()
-            if "/." in file:  # still being written, or macOS's metadata
-                continue
             try:
                 name = read_header(path).slide
             except InputError as error:

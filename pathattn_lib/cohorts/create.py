@@ -16,6 +16,7 @@ from pathattn_lib.cohorts.splits import fill_splits, set_leaks_aside
 from pathattn_lib.errors import InputError
 from pathattn_lib.slides.slide import open_slide
 from pathattn_lib.spreadsheets import write_table
+from pathattn_lib.storage import scratch_folder
 
 ReportFiles = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
 
@@ -48,7 +49,7 @@ def create_cohort(
     >>> cohort = pa.create_cohort("my cohort", "scans", "reports.xlsx", logs="tracking")
     """
     folder = Path(folder).expanduser().resolve()
-    _refuse_existing(folder)
+    _refuse_existing(folder / layout.CASES)
     found = Gathering(slides, features, masks)
     found.add_reports(_reports(reports))
     found.add_logs(logs, transcripts, columns or {})
@@ -96,20 +97,29 @@ def write_cohort(
 ) -> None:
     """Write a cohort's tables, whose paths are relative to `folder`, and its `layout.Settings`."""
     folder = Path(folder)
-    _refuse_existing(folder)
-    layout.checked_settings(settings, "The settings").save(folder)
-    if readings is not None and len(readings.columns):
-        write_table(readings, folder / layout.READINGS)
-    write_table(cases, folder / layout.CASES)  # last, because it is what makes a folder a cohort
+    checked = layout.checked_settings(settings, "The settings")
+    with scratch_folder(folder) as scratch:
+        checked.save(scratch)
+        if readings is not None and len(readings.columns):
+            write_table(readings, scratch / layout.READINGS)
+        write_table(cases, scratch / layout.CASES)
+        _refuse_existing(folder / layout.CASES)
+        for name in (layout.READINGS, layout.SETTINGS):
+            ours, there = scratch / name, folder / name
+            # An equal file is what an interrupted call left.
+            if not (ours.exists() and there.is_file() and ours.read_bytes() == there.read_bytes()):
+                _refuse_existing(there)
+        for name in (layout.SETTINGS, layout.READINGS, layout.CASES):  # the last makes it a cohort
+            if (scratch / name).exists():
+                (scratch / name).replace(folder / name)
 
 
-def _refuse_existing(folder: Path) -> None:
-    for name in (layout.CASES, layout.READINGS, layout.SETTINGS):
-        if (folder / name).exists():
-            raise InputError(
-                f"{folder / name} exists, and is never overwritten. Open the cohort with "
-                "pa.open_cohort and edit its tables, or choose another folder."
-            )
+def _refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise InputError(
+            f"{path} exists, and is never overwritten. Open the cohort with "
+            "pa.open_cohort and edit its tables, or choose another folder."
+        )
 
 
 def _has_scale(slide: Path | None) -> bool:

@@ -8,13 +8,16 @@ from pathlib import Path
 from urllib.parse import quote
 
 import requests
+from filelock import FileLock
 from tqdm.auto import tqdm
 
 from pathattn_lib.errors import PathattnError
+from pathattn_lib.storage import full_disk_named
 
 GITHUB_API = "https://api.github.com"
 GITHUB_RAW = "https://raw.githubusercontent.com"
 TIMEOUT_S = 60
+LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,15 @@ def fetch(files: dict[Path, Remote]) -> None:
     with requests.Session() as session, tqdm(total=total, unit="B", unit_scale=True) as bar:
         for target, remote in files.items():
             if not target.exists():
-                _download(session, remote, target, bar)
-            elif blob_id(target) == remote.blob:
-                bar.update(remote.size)
-            else:
+                with full_disk_named(target.parent), FileLock(target.with_name(LOCK)):
+                    if not target.exists():  # another process may have been fetching it
+                        _download(session, remote, target, bar)
+                        continue
+            if blob_id(target) != remote.blob:
                 raise PathattnError(
                     f"{target} differs from the published file. Move it away, and run this again."
                 )
+            bar.update(remote.size)
 
 
 @contextmanager
@@ -76,7 +81,6 @@ def reaching(url: str) -> Iterator[None]:
 def _download(session: requests.Session, remote: Remote, target: Path, bar: tqdm) -> None:
     url = f"{GITHUB_RAW}/{remote.repository}/{remote.commit}/{quote(remote.path)}"
     partial = target.with_name(f".{target.name}.partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
     with reaching(url), partial.open("ab") as file:
         if file.tell() < remote.size:
             # Ranges count the bytes as sent, so they must come uncompressed.

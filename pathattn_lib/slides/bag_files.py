@@ -1,5 +1,6 @@
 """Bags on disk: TRIDENT's and CLAM's HDF5 files, and `.pt` tensors. We write TRIDENT's layout."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -60,13 +61,16 @@ def save_bag(bag: Bag, path: str | Path, *, overwrite: bool = False, **notes: st
     path = Path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists already. Choose another name, or pass overwrite=True.")
-    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+    content = io.BytesIO()  # HDF5 crashes the process when it meets a full disk itself
+    with h5py.File(content, "w") as file:
         file.attrs.update({VERSION_KEY: VERSION, **notes})
         features = file.create_dataset("features", data=bag.features, fletcher32=True)
         features.attrs.update(encoder=bag.encoder, name=bag.name)
         if bag.coords is not None:
             coords = file.create_dataset("coords", data=bag.require_coords(), fletcher32=True)
             coords.attrs.update(_trident_attributes(bag))
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def _trident_attributes(bag: Bag) -> dict[str, Any]:

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from huggingface_hub import try_to_load_from_cache
 from tqdm.auto import tqdm
 
 from pathattn_lib.errors import InputError
+from pathattn_lib.pretrained import cached_copy
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.bag_files import UM_PER_PX_AT_1X, load_bag, save_bag
 from pathattn_lib.slides.networks import Network, load_network
@@ -120,10 +120,7 @@ def _cache_file(folder: Path, slide: Slide, revision: str) -> Path:
 
 def _hub_revision(name: str) -> str:
     """The commit of this machine's copy of a model, found without the network."""
-    with suppress(ValueError):  # a folder, which has no revision
-        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            return Path(config).parent.name
-    return ""
+    return folder.name if (folder := cached_copy(name)) else ""
 
 
 def _folder_digest(folder: Path) -> str:

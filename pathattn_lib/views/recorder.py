@@ -8,7 +8,6 @@ import hashlib
 import os
 import re
 import socket
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from pathattn_lib.errors import InputError
 from pathattn_lib.readings.reading import Reading
 from pathattn_lib.readings.recording import SUFFIX, read_recording, save_reading
 from pathattn_lib.reports.findings import FINDINGS
-from pathattn_lib.storage import fingerprint
+from pathattn_lib.storage import fingerprint, scratch_folder
 from pathattn_lib.views.layers import finding_legend
 
 OnSaved = Callable[[Reading, Path], object]
@@ -103,9 +102,8 @@ class Recorder:
 
     def _write(self, path: Path, log: bytes, voice: bytes) -> None:
         """Lay the files out as a download would be, so that the usual reader checks them."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
-            arrived = Path(scratch, "log.json")
+        with scratch_folder(self.folder) as scratch:
+            arrived = scratch / "log.json"
             arrived.write_bytes(log)
             reading = read_recording(arrived)
             if reading.audio:

@@ -19,7 +19,7 @@ from pathattn_lib.readings.recording import SUFFIX, read_recording, save_reading
 from pathattn_lib.readings.transcribe import transcribe
 from pathattn_lib.reports.findings import TITLES
 from pathattn_lib.reports.spoken import label_speech
-from pathattn_lib.storage import atomic
+from pathattn_lib.storage import atomic, whole_files
 
 ROWS = 12
 CLIP_MARGIN_S = 0.3
@@ -37,7 +37,7 @@ class TranscriptEditor(ipywidgets.VBox):
 
     def __init__(self, path: str | Path, model: str | Path | None = None) -> None:
         path = Path(path).expanduser()
-        self.paths = sorted(path.rglob(f"[!.]*{SUFFIX}")) if path.is_dir() else [path]
+        self.paths = whole_files(path, SUFFIX) if path.is_dir() else [path]
         if not self.paths:
             raise InputError(f"There is no recording (*{SUFFIX}) in {path}. Record one first.")
         self._backed_up: set[Path] = set()
@@ -197,7 +197,7 @@ def _transcribe_new(paths: list[Path], model: str | Path) -> list[str]:
     problems = []
     for path in tqdm(paths, "Recordings", leave=False, delay=2):
         try:
-            reading = read_recording(path)
+            reading, before = read_recording(path), path.read_bytes()
             corrected = not _next_backup(path).name.endswith(".1.bak")
             if reading.utterances or corrected or not (reading.audio and _has_voice(reading)):
                 continue
@@ -206,5 +206,6 @@ def _transcribe_new(paths: list[Path], model: str | Path) -> list[str]:
             problems.append(str(error))
             continue
         spoken = transcribe(reading.audio, model, reading.audio_offset_s)
-        save_reading(replace(reading, utterances=spoken), path, overwrite=True)
+        if path.read_bytes() == before:  # or another editor was first, and may hold corrections
+            save_reading(replace(reading, utterances=spoken), path, overwrite=True)
     return problems

@@ -12,7 +12,7 @@ from pathattn_lib.cohorts.gather import Gathering
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.recording import SUFFIX, read_recording
 from pathattn_lib.slides.slide import Slide, open_slide
-from pathattn_lib.storage import data_folder
+from pathattn_lib.storage import data_folder, whole_files
 from pathattn_lib.views.practice_cache import cached_cohort
 from pathattn_lib.views.viewer import Viewer
 
@@ -136,6 +136,6 @@ def _slides_of(
 
 
 def _already_read(folder: Path, reader: str) -> set[str]:
-    readings = map(read_recording, folder.rglob(f"[!.]*{SUFFIX}"))
+    readings = map(read_recording, whole_files(folder, SUFFIX))
     name = reader.strip().casefold()
     return {reading.slide for reading in readings if reading.reader.strip().casefold() == name}

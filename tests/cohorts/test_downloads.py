@@ -4,6 +4,7 @@ import io
 import json
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -15,6 +16,7 @@ from pathattn_lib.cli import app
 from pathattn_lib.cohorts import downloads, fetch
 from pathattn_lib.cohorts.report_files import read_reports
 from tests.cohorts import own_files as own
+from tests.stored.faults import room_for
 
 MANIFEST = """id\tfilename\tmd5\tsize\tstate
 u1\tTCGA-2A-A8VL-01Z-00-DX1.AB.svs\tm1\t1500000000\treleased
@@ -73,6 +75,10 @@ def download(*words, **options):
     return CliRunner().invoke(app, ["download", *map(str, words)], **options)
 
 
+def left_in(folder):
+    return [path for path in folder.iterdir() if path.name != fetch.LOCK]
+
+
 def test_the_hash_is_gits(tmp_path):
     (tmp_path / "a").write_bytes(b"hello\n")
     assert fetch.blob_id(tmp_path / "a") == "ce013625030ba8dba906f756967f9e9ca394464a"
@@ -90,7 +96,7 @@ def test_a_broken_connection_resumes(host, tmp_path, ranges):
     fetch.fetch(files)
     fetch.fetch(files)
     assert [headers["Range"] for *_, headers in host.seen] == ["bytes=0-", "bytes=65536-"]
-    assert [path.read_bytes() for path in target.parent.iterdir()] == [content]
+    assert [path.read_bytes() for path in left_in(target.parent)] == [content]
 
 
 @pytest.mark.parametrize("served", [b"wrong", b"far too long" * 9999], ids=["changed", "long"])
@@ -99,7 +105,26 @@ def test_a_wrong_file_is_discarded(host, tmp_path, served):
     host.files["/raw/o/r/c/a"] = served
     with pytest.raises(pa.PathattnError, match="expected hash"):
         fetch.fetch({tmp_path / "to" / "a": remote})
-    assert list((tmp_path / "to").iterdir()) == []
+    assert left_in(tmp_path / "to") == []
+
+
+def test_two_downloads_at_once_fetch_a_file_once(host, tmp_path):
+    content = bytes(range(256)) * 8000
+    files = {tmp_path / "to" / "a": host.publish("o/r", "c", "a", content)}
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(fetch.fetch, [files, files]))
+    assert len(host.seen) == 1
+    assert [path.read_bytes() for path in left_in(tmp_path / "to")] == [content]
+
+
+def test_a_full_disk_is_named_and_the_download_resumes(host, tmp_path):
+    content, target = bytes(range(256)) * 400, tmp_path / "to" / "a"
+    files = {target: host.publish("o/r", "c", "a", content)}
+    with room_for(50_000), pytest.raises(OSError, match="Make room for .*to, and try again"):
+        fetch.fetch(files)
+    assert not target.exists()
+    fetch.fetch(files)
+    assert (host.seen[-1][2]["Range"], target.read_bytes()) == ("bytes=50000-", content)
 
 
 def test_a_users_file_is_never_replaced(host, tmp_path):

@@ -6,7 +6,6 @@ folder of its own beside this one.
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +13,8 @@ import torch
 
 import pathattn_lib as pa
 from pathattn_lib.slides import encoder
+from tests.stored.faults import FROZEN
 
-FROZEN = Path(__file__).with_name("version-1")
 LOG_PROBS = json.loads((FROZEN / "log_probs.json").read_bytes())
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from pathattn_lib.errors import InputError
 from pathattn_lib.readings.sources import reading_as
 from pathattn_lib.spreadsheets import read_text
-from pathattn_lib.storage import atomic, check_version
+from pathattn_lib.storage import atomic, check_version, whole_files
 from pathattn_lib.views.teaching.answers import QUESTIONS, Answers, count_right
 
 VERSION = 1
@@ -55,7 +55,7 @@ def same_trainee(name: str) -> str:
 def read_attempts(folder: Path, lesson: str) -> list[Attempt]:
     """The lesson's attempts anywhere under `folder`, oldest first. Copies count once."""
     found = {}
-    for path in sorted(folder.rglob(f"[!.]*{SUFFIX}")):
+    for path in whole_files(folder, SUFFIX):
         try:
             attempt = read_file(path, Attempt, "an attempt")
         except InputError as error:  # one damaged hand-in must not hide the rest of the class

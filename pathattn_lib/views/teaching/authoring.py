@@ -18,7 +18,7 @@ from pathattn_lib.readings.load import load_readings
 from pathattn_lib.readings.reading import Reading
 from pathattn_lib.readings.scanpath import scanpath
 from pathattn_lib.slides.slide import SUFFIXES, Slide, open_slide
-from pathattn_lib.storage import atomic, fingerprint
+from pathattn_lib.storage import atomic, fingerprint, whole_files
 from pathattn_lib.views.practice_cache import cached_cohort
 from pathattn_lib.views.teaching import attempts as stored
 from pathattn_lib.views.teaching.answers import checked_answers
@@ -72,17 +72,21 @@ def make_lesson(
         mpp=slide.mpp,
         experts=[f"expert-{number}{recording.SUFFIX}" for number in range(1, len(readings) + 1)],
     )
-    if (folder / FILE).exists():
-        _revise(folder, wanted, readings, update)
-    elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if not (folder.is_file() or any(folder.glob("*"))):
+        try:
+            with atomic(folder) as scratch:
+                _write(scratch, wanted, readings)
+                if cached_cohort(slide.path):
+                    shutil.copy(slide.path, scratch)
+                with suppress(FileNotFoundError):
+                    folder.rmdir()  # Windows does not replace even an empty folder
+            return open_lesson(folder, slide=slide)
+        except OSError:
+            if not (folder / FILE).exists():  # or else another process was first
+                raise
+    if not (folder / FILE).exists():
         raise InputError(f"{folder} holds other files. Give the lesson a new or empty folder.")
-    else:
-        with atomic(folder) as scratch:
-            _write(scratch, wanted, readings)
-            if cached_cohort(slide.path):
-                shutil.copy(slide.path, scratch)
-            with suppress(FileNotFoundError):
-                folder.rmdir()  # Windows does not replace even an empty folder
+    _revise(folder, wanted, readings, update)
     return open_lesson(folder, slide=slide)
 
 
@@ -131,7 +135,7 @@ def _gather(experts: Source | Iterable[Source], slide: Slide) -> list[Reading]:
         if isinstance(source, Reading):
             readings.append(source)
         elif (path := Path(source).expanduser()).is_dir():
-            for each in sorted(path.rglob(f"[!.]*{recording.SUFFIX}")):
+            for each in whole_files(path, recording.SUFFIX):
                 if recording.read_header(each).slide == slide.name:
                     readings += load_readings(each, slide)
         else:
