@@ -14,6 +14,7 @@ from pathattn_lib.readings.sources import check_file, reading_as
 from pathattn_lib.spreadsheets import numbers, read_table, read_text
 
 MAX_TRANSCRIPT_MB = 50
+SLACK_S = 2.0  # speech this close to a log's ends still belongs to it
 AUDIO_SUFFIXES = (
     *(".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff"),
     *(".webm", ".weba", ".mp4", ".mov", ".mkv"),
@@ -74,9 +75,9 @@ def add_speech(
     return reading
 
 
-def speech_outside(reading: Reading, slack_s: float = 2.0) -> list[Utterance]:
+def speech_outside(reading: Reading) -> list[Utterance]:
     """The utterances that end before the log starts, or start after it ends."""
-    first, last = reading.viewports["time_s"].iloc[0] - slack_s, reading.duration_s + slack_s
+    first, last = reading.viewports["time_s"].iloc[0] - SLACK_S, reading.duration_s + SLACK_S
     return [said for said in reading.utterances if said.end_s < first or said.start_s > last]
 
 

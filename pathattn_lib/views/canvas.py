@@ -114,9 +114,9 @@ def caption(ax: Axes, title: str, note: str) -> Axes:
     return ax
 
 
-def wrapped(text: str, inches: float, font_size: float, lines: int = 12) -> str:
+def wrapped(text: str, inches: float, font_size: float) -> str:
     columns = max(int(inches * 125 / font_size), 24)
-    return textwrap.fill(text, columns, max_lines=lines, placeholder=" …")
+    return textwrap.fill(text, columns, max_lines=12, placeholder=" …")
 
 
 def with_simulated(note: str, simulated: bool) -> str:
