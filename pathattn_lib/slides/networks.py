@@ -42,7 +42,7 @@ class Network:
             pixels = ((batch.to(device) - mean) / std).permute(0, 3, 1, 2)
             # Float32 on every device: a cohort may be encoded partly on one and partly on another.
             try:
-                with torch.inference_mode():
+                with torch.inference_mode(), torch.autocast(device.type, enabled=False):
                     features = self.embed(pixels)
             except (RuntimeError, ValueError, AssertionError) as error:
                 raise InputError(
@@ -74,6 +74,19 @@ def load_network(source: str, weights: str) -> Network:
         ) from error
 
 
+def _ready(model: Any) -> None:
+    """On an x86 CPU, linear layers go through oneDNN: on AMD's, torch's default is much slower."""
+    import torch
+
+    model.to(best_device()).eval()
+    x86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    if x86 and best_device().type == "cpu":
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.register_forward_pre_hook(lambda _, inputs: inputs[0].to_mkldnn())
+                layer.register_forward_hook(lambda _, inputs, output: output.to_dense())
+
+
 def _transformers(source: str) -> Network:
     import torch
     from transformers import AutoModel, BaseImageProcessor
@@ -85,7 +98,7 @@ def _transformers(source: str) -> Network:
         raise InputError(f"'{source}' is not an image model. Name a ViT or a ResNet as encoder.")
     # Only the settings: the processors themselves need torchvision, and would crop the patch.
     settings = load_pretrained(BaseImageProcessor, source)
-    model.to(best_device()).eval()
+    _ready(model)
     model.config.mask_ratio = 0  # a masked autoencoder would hide a random part of each patch
     options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in accepted else {}
     has_class_token = any(name.endswith("cls_token") for name, _ in model.named_parameters())
@@ -114,7 +127,7 @@ def _timm(source: str) -> Network:
 
     name = f"local-dir:{source}" if Path(source).is_dir() else f"hf-hub:{source}"
     model: Any = timm.create_model(name, pretrained=True, num_classes=0)
-    model.to(best_device()).eval()
+    _ready(model)
 
     @lru_cache(1)
     def sized(side: int) -> Any:
