@@ -20,6 +20,7 @@ from .models.histgen.model import HistGen as HistGen
 from .models.saved import load_model as load_model
 from .models.token_map import TokenMap as TokenMap
 from .models.wsi_llava.model import WsiLlava as WsiLlava
+from .planning import planning_gains as planning_gains
 from .readings.compare import coverage as coverage
 from .readings.compare import reader_agreement as reader_agreement
 from .readings.compare import time_by_magnification as time_by_magnification
@@ -67,6 +68,7 @@ from .views.figures import plot_patches as plot_patches
 from .views.figures import plot_scanpath as plot_scanpath
 from .views.figures import plot_slide as plot_slide
 from .views.panels import plot_comparison as plot_comparison
+from .views.score_plots import plot_scores as plot_scores
 from .views.teaching.authoring import make_lesson as make_lesson
 from .views.teaching.authoring import make_lessons as make_lessons
 from .views.teaching.exercise import Exercise as Exercise

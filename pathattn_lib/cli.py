@@ -24,6 +24,7 @@ class _Commands(TyperGroup):
 
 class Size(StrEnum):
     smoke = "smoke"
+    pilot = "pilot"
     quick = "quick"
     paper = "paper"
 
@@ -46,6 +47,7 @@ app.add_typer(download, name="download", no_args_is_help=True)
 
 Folder = Annotated[Path, typer.Argument(help="A cohort's folder.")]
 SizeOption = Annotated[Size, typer.Option(envvar="PATHATTN_SIZE", help="How large a cohort.")]
+Tiles = Annotated[Path | None, typer.Option(help="Real graded tiles to make mosaics of.")]
 Into = Annotated[Path | None, typer.Option(help="Where to put it. [default: in data/downloads]")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before downloading.")]
 
@@ -61,9 +63,7 @@ def notebooks(folder: Annotated[Path, typer.Argument(help="A new or existing fol
 
 @app.command()
 def practice(
-    tiles: Annotated[
-        Path | None, typer.Option(help="Real graded tiles to make mosaics of.")
-    ] = None,
+    tiles: Tiles = None,
     size: SizeOption = Size.quick,
 ) -> None:
     """Build the practice cohort, with simulated readers, and print its folder."""
@@ -119,24 +119,40 @@ def features(
 @app.command()
 def reproduce(
     folder: Annotated[
-        Path | None, typer.Argument(help="A cohort's folder. [default: the practice cohort]")
+        Path | None, typer.Argument(help="A cohort's folder. [default: practice cohorts]")
     ] = None,
     model: Annotated[list[Model] | None, typer.Option(help="[default: both]")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How often to train each arm.")] = 3,
     size: Annotated[Size, typer.Option(envvar="PATHATTN_SIZE", help="Of the models.")] = Size.quick,
+    tiles: Tiles = None,
+    planning: Annotated[
+        bool, typer.Option(help="Also train with fewer read slides, and by expertise.")
+    ] = True,
     to: Annotated[Path | None, typer.Option(help="[default: in data/tables]")] = None,
 ) -> None:
-    """Train and test the paper's arms, and write its tables and figure. It resumes."""
+    """Train and test every arm, and write the paper's tables and figures. It resumes.
+
+    Without a folder, each seed gets a new practice cohort, with its own partition of any tiles.
+    """
     from pathattn_lib import paper_tables
     from pathattn_lib.cohorts.cohort import open_cohort
     from pathattn_lib.cohorts.practice.build import practice_cohort
 
-    cohort = open_cohort(folder) if folder else practice_cohort(size=size.value)
-    if cohort.encode([case for case in cohort if case.split != "showcase"]):
-        raise InputError("Mend the slides listed above, or delete their rows from cases.csv.")
-    to = to or data_folder() / "tables" / f"{cohort.folder.name}-{size.value}"
+    if folder and tiles:
+        raise InputError("--tiles makes practice cohorts. Give either it or a cohort's folder.")
+    if folder:
+        cohorts = [open_cohort(folder)] * seeds
+        to = to or data_folder() / "tables" / f"{cohorts[0].folder.name}-{size.value}"
+    else:  # seed 0 is the notebooks' cohort, on which the recipe was chosen
+        cohorts = [
+            practice_cohort(tiles, size=size.value, seed=seed + 1, counts={"showcase": 0})
+            for seed in range(seeds)
+        ]
+        to = to or data_folder() / "tables" / cohorts[0].name
     for kind in model or Model:
-        table = paper_tables.reproduce(cohort, kind.value, size=size.value, seeds=seeds, folder=to)
+        table = paper_tables.reproduce(
+            cohorts, kind.value, size=size.value, folder=to, plan=planning
+        )
         _say(str(table.select(["bleu_4", "acc_gleason", "nss"])))
     typer.echo(to)
 

@@ -1,10 +1,11 @@
-"""The paper's experiment: one base model, its fine-tuned arms, and their tables."""
+"""The paper's experiment: base models, their fine-tuned arms, and their tables."""
 
 import copy
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -13,7 +14,7 @@ import pandas as pd
 import torch
 from accelerate.utils import gather_object
 
-from pathattn_lib.alignment.evaluation import centre_scores, evaluate, reader_scores, uniform_scores
+from pathattn_lib.alignment.evaluation import centre_scores, evaluate, flat_scores, reader_scores
 from pathattn_lib.alignment.presets import new_model, preset
 from pathattn_lib.alignment.runs import Run
 from pathattn_lib.alignment.training import Watch, fine_tune
@@ -32,21 +33,29 @@ from pathattn_lib.storage import atomic, data_folder, fingerprint
 FINE_TUNED: dict[str, dict[str, Any]] = {
     "unaligned": {"loss": None},
     "paper": {"loss": "paper"},
-    "normalised": {"loss": "normalised"},
     "all_layers": {"loss": "paper", "layers": "all"},
+    "normalised": {"loss": "normalised"},
+    "ours": {"loss": "findings"},
+    "ours_off": {"loss": "findings", "weight": 0.0},
+    "shuffled": {"loss": "findings", "control": "shuffled"},
+    "uniform": {"loss": "findings", "control": "uniform"},
 }
-ARMS = ("zero_shot", *FINE_TUNED)
+RASTER = ("zero_shot", "unaligned", "paper", "all_layers")  # as the paper's models read slides
+CONTROLS = ("ours_off", "shuffled", "uniform")
+ARMS = tuple(arm for arm in ("zero_shot", *FINE_TUNED) if arm not in CONTROLS)
+MAP_BASELINES = {"flat": flat_scores, "centre": centre_scores, "readers": reader_scores}
 
 
 class Study:
     """The arms of one model on one cohort. Each is trained when first needed, and kept on disk.
 
-    `model` is "histgen" or "wsi_llava", which is trained from scratch on the base cases, or a
-    model that is trained already, such as an official checkpoint. Every arm starts from that base
-    and gets the same cases, order and steps. `settings` change the arms' `Recipe`.
+    `model` is "histgen" or "wsi_llava", which is trained from scratch on the base cases, once for
+    each patch order. Or it is a model that is trained already, such as an official checkpoint,
+    which keeps its own order. The arms get the same cases and steps. `settings` change their
+    `Recipe`.
 
     >>> study = pa.Study(cohort, "histgen", size="quick")
-    >>> study.scores("val").compare("normalised", "unaligned")
+    >>> study.scores("val").compare("ours", "unaligned")
     """
 
     def __init__(
@@ -59,34 +68,49 @@ class Study:
         watch: Watch | None = None,
         **settings: Any,
     ) -> None:
-        if fixed := sorted(settings.keys() & {"loss", "layers"}):
+        if fixed := sorted(settings.keys() & {"loss", "layers", "control"}):
             raise InputError(f"Each arm sets its own {fixed[0]}. To choose it, use pa.fine_tune.")
         self.cohort, self.size, self.seed, self.watch = cohort, size, int(seed), watch
         self._given = None if isinstance(model, str) else model
         self.kind = model if isinstance(model, str) else model.protocol
         self.recipe = replace(preset(self.kind, size).arms, seed=seed, **settings)
         self.base_cases, self.train_cases = self._divide()
+        self._bases: dict[str, ReportModel] = {}
 
-    def base(self) -> ReportModel:
-        """A fresh copy of the model that every arm starts from, trained without attention."""
+    def base(self, order: str = "hilbert") -> ReportModel:
+        """A fresh copy of the model that arms start from, trained without attention."""
+        base = self._base(order)
         on_cpu = {  # so that a base which is on a GPU is not there twice
             id(weight): torch.nn.Parameter(weight.data.to("cpu", copy=True), weight.requires_grad)
-            for weight in self._base.parameters()
+            for weight in base.parameters()
         }
-        return copy.deepcopy(self._base, on_cpu).cpu()
+        return copy.deepcopy(base, on_cpu).cpu()
 
     def run(self, arm: str) -> Run:
         """Fine-tune one arm, or reload it."""
         if arm not in FINE_TUNED:
             raise InputError(f"'{arm}' is no fine-tuned arm. Choose from {list(FINE_TUNED)}.")
         recipe = replace(self.recipe, **FINE_TUNED[arm])
+        model = self.base(_order(arm))
         return fine_tune(
-            self.base(), self.cohort, recipe, cases=self.train_cases, name=arm, watch=self.watch
+            model, self.cohort, recipe, cases=self.train_cases, name=arm, watch=self.watch
         )
 
     def arm(self, name: str) -> ReportModel:
-        """The trained model of one of `ARMS`."""
-        return self.base() if name == "zero_shot" else self.run(name).model
+        """The trained model of one of `ARMS` or `CONTROLS`."""
+        return self.base(_order(name)) if name == "zero_shot" else self.run(name).model
+
+    def with_readings(self, slides: int | None = None, expertise: str = "") -> "Study":
+        """This study, had only the first `slides` training slides with readings been read.
+
+        With `expertise`, each of them keeps one reader of that level. Every report is still
+        trained on, and the test cases keep all of their readers.
+        """
+        fewer = copy.copy(self)
+        cases = [case.read_by(expertise) if expertise else case for case in self.train_cases]
+        read = set([case for case in cases if case.has_readings][:slides])
+        fewer.train_cases = [case if case in read else case.read_by(None) for case in cases]
+        return fewer
 
     def results(self, arm: str, split: str = "val") -> pd.DataFrame:
         """A row per case: the generated report, its map's scores and its faithfulness."""
@@ -95,17 +119,22 @@ class Study:
         return self._kept(model.fingerprint(), split, partial(evaluate, model, self.cohort))
 
     def arm_scores(
-        self, split: str = "val", arms: Sequence[str] = ARMS, protocol: str | None = None
+        self,
+        split: str = "val",
+        arms: Sequence[str] = ARMS,
+        protocol: str | None = None,
+        *,
+        baselines: bool = True,
     ) -> list[ArmScores]:
         """The arms' scores case by case, with the baselines. Pool seeds with `score_table`."""
         tables = {arm: self.results(arm, split) for arm in arms}
-        tables["uniform"] = self._kept("floor", split, partial(uniform_scores, self.cohort))
-        tables["centre"] = self._kept("centre", split, partial(centre_scores, self.cohort))
-        tables["readers"] = self._kept("ceiling", split, partial(reader_scores, self.cohort))
+        for name, score in MAP_BASELINES.items() if baselines else ():
+            tables[name] = self._kept(name, split, partial(score, self.cohort))
         cases = self._cases(split)
         references = worded = [case.report for case in cases]
         if (protocol := protocol or self.kind) == "histgen":  # as the model's tokenizer writes them
-            worded = [self._base.detokenize(self._base.tokenize(text))[0] for text in references]
+            base = self._base(_order(arms[0]))
+            worded = [base.detokenize(base.tokenize(text))[0] for text in references]
         metrics: dict[str, dict[str, Metric]] = {}
         for arm, table in tables.items():
             metrics[arm] = {}
@@ -115,7 +144,8 @@ class Study:
                 metrics[arm] |= finding_metrics(written, references, findings=self.cohort.findings)
             for name, values in table.drop(columns="report", errors="ignore").items():
                 metrics[arm][str(name)] = Metric.mean(values)
-        metrics["commonest"] = self._commonest(references)
+        if baselines:
+            metrics["commonest"] = self._commonest(references)
         patients = [case.patient for case in cases]
         return [
             ArmScores(arm, self.seed, patients, counted)
@@ -128,22 +158,22 @@ class Study:
     ) -> ScoreTable:
         """Every metric of the arms, and of four baselines.
 
-        `commonest` always gives the training cases' commonest findings, `uniform` is a flat
+        `commonest` always gives the training cases' commonest findings, `flat` is an even
         map over the tissue, `centre` is a Gaussian with the tissue's own mean and covariance, and
         `readers` scores each reader against the others.
         """
-        note = f"{self.kind}, {self.size} size, {split} split. {self.cohort.note}"
-        return score_table(self.arm_scores(split, arms, protocol), note=note.strip())
+        return pooled_scores([self], split, lambda study: study.arm_scores(split, arms, protocol))
 
-    @cached_property
-    def _base(self) -> ReportModel:
+    def _base(self, order: str) -> ReportModel:
         if self._given is not None:
             return self._given
-        model = new_model(self.kind, self.size, self.cohort, self.base_cases, self.seed)
-        recipe = replace(preset(self.kind, self.size).base, loss=None, seed=self.seed)
-        fine_tune(model, self.cohort, recipe, cases=self.base_cases, name="base", watch=self.watch)
-        model.merge_adapters()
-        return model.cpu()
+        if order not in self._bases:
+            cases, name = self.base_cases, f"{order} base"
+            model = new_model(self.kind, self.size, self.cohort, cases, self.seed, order)
+            recipe = replace(preset(self.kind, self.size).base, loss=None, seed=self.seed)
+            fine_tune(model, self.cohort, recipe, cases=cases, name=name, watch=self.watch)
+            self._bases[order] = model.merge_adapters().cpu()
+        return self._bases[order]
 
     def _divide(self) -> tuple[list[Case], list[Case]]:
         """A cohort with no base split lends its unread training patients, and at least half."""
@@ -194,6 +224,32 @@ class Study:
             process.wait_for_everyone()
         index = pd.Index([case.slide_id for case in cases], name="slide_id")
         return pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), index)
+
+
+def pooled_scores(
+    studies: Sequence[Study], split: str, scores: Callable[[Study], list[ArmScores]]
+) -> ScoreTable:
+    """One table of a study for each seed. Patients of different cohorts are different people."""
+    first, found = studies[0], []
+    apart = len({study.cohort.folder for study in studies}) > 1
+    for study in studies:
+        prefix = f"{study.seed}/" * apart
+        found += [replace(a, patients=[prefix + p for p in a.patients]) for a in scores(study)]
+    everywhere = Counter((arm.arm, name) for arm in found for name in arm.metrics)
+    found = [  # a seed whose reports state no finding has no sentence scores, and so none has
+        replace(
+            a, metrics={k: m for k, m in a.metrics.items() if everywhere[a.arm, k] == len(studies)}
+        )
+        for a in found
+    ]
+    note = f"{first.kind}, {first.size} size, {split} split."
+    if apart:
+        note += f" Each of {len(studies)} seeds has a cohort of its own. The first:"
+    return score_table(found, note=f"{note} {first.cohort.note}".strip())
+
+
+def _order(arm: str) -> str:
+    return "raster" if arm in RASTER else "hilbert"
 
 
 @cache

@@ -19,6 +19,7 @@ ORDER = [
     "alignment",
     "views",
     "study",
+    "planning",
     "paper_tables",
     "notebooks",
     "cli",

@@ -21,10 +21,17 @@ def study(practice):
 
 def test_arms_start_alike_and_get_the_same_steps(study):
     histories = [study.run(arm).history for arm in study_module.FINE_TUNED]
-    for history in histories[1:]:
-        assert history["text_loss"][0] == pytest.approx(histories[0]["text_loss"][0])
+    for arm, history in zip(study_module.FINE_TUNED, histories, strict=True):
+        alike = "paper" if arm in study_module.RASTER else "ours"
+        if arm != "normalised":  # whose frozen encoder has no dropout
+            assert history["text_loss"][0] == pytest.approx(
+                study.run(alike).history["text_loss"][0]
+            )
         assert history["cases"].tolist() == histories[0]["cases"].tolist()
-    assert len({study.arm(arm).fingerprint() for arm in study_module.ARMS}) == 5
+    models = {arm: study.arm(arm) for arm in study_module.ARMS + study_module.CONTROLS}
+    assert len({model.fingerprint() for model in models.values()}) == 9
+    raster = [arm for arm, model in models.items() if model.settings.order == "raster"]
+    assert raster == ["zero_shot", "unaligned", "paper", "all_layers"]
     assert not {c.patient for c in study.base_cases} & {c.patient for c in study.train_cases}
 
 
@@ -40,9 +47,9 @@ def test_the_table_holds_what_the_arms_wrote(study, practice):
     ]
     assert figures["paper", "bleu_1"] == pytest.approx(texts["bleu_1"])
     assert figures["paper", "kl"] == pytest.approx(np.mean(kl), abs=1e-4)
-    assert (figures["uniform", "nss"], figures["uniform", "auc"]) == (0, 0.5)
+    assert (figures["flat", "nss"], figures["flat", "auc"]) == (0, 0.5)
     assert figures["readers", "nss"] > 0
-    assert figures["centre", "kl"] != figures["uniform", "kl"]
+    assert figures["centre", "kl"] != figures["flat", "kl"]
     seen = Counter(c.extra["gleason"] for c in study.base_cases + study.train_cases)
     share = np.mean([case.extra["gleason"] == seen.most_common(1)[0][0] for case in cases])
     assert figures["commonest", "acc_gleason"] == pytest.approx(share)
@@ -77,7 +84,7 @@ def test_a_cohort_without_a_base_split_lends_its_unread_patients(practice, tmp_p
 def test_a_given_model_is_the_base_and_stays_as_it_was(study, practice):
     model = study.base()
     before = model.fingerprint()
-    assert pa.Study(practice, model, size="smoke").run("paper").folder == study.run("paper").folder
+    assert pa.Study(practice, model, size="smoke").run("ours").folder == study.run("ours").folder
     assert model.fingerprint() == before
 
 
@@ -122,4 +129,20 @@ def test_the_command_pools_seeds_into_the_papers_tables(practice, tmp_path):
     assert each[0] != each[1]
     assert written.at[("paper", "kl"), "mean"] == pytest.approx(np.mean(each))
     assert "published" in (tmp_path / "histgen-layer-ablation.md").read_text(encoding="utf-8")
-    assert (tmp_path / "histgen-visual-support.png").read_bytes().startswith(b"\x89PNG")
+    for figure in ("visual-support", "arms", "planning"):
+        assert (tmp_path / f"histgen-{figure}.png").read_bytes().startswith(b"\x89PNG")
+    results = pd.read_csv(tmp_path / "histgen-results.csv").set_index(["arm", "metric"])["mean"]
+    gain = results["ours", "kl"] - results["shuffled", "kl"]
+    assert results["ours − shuffled", "kl"] == pytest.approx(gain)
+    assert results["Slides read: 6 − ours_off", "kl"] == results["ours − ours_off", "kl"]
+
+
+def test_fewer_readings_leave_every_report_in_training(study):
+    run = study.with_readings(2).run("ours")
+    assert (run.aligned_cases, run.text_only_cases) == (2, 4)
+    for case, fewer in zip(
+        study.train_cases, study.with_readings(expertise="resident").train_cases, strict=True
+    ):
+        residents = [r.reader for r in case.readings() if r.expertise == "resident"]
+        assert [reading.reader for reading in fewer.readings()] == residents[:1]
+    assert study.run("ours").aligned_cases == 6

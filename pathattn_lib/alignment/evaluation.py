@@ -1,6 +1,7 @@
 """The one evaluator: a row of results for each case, and the floor and ceiling of map scores."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from pathattn_lib.alignment.faithfulness import faithfulness
-from pathattn_lib.alignment.support import generate_many
+from pathattn_lib.alignment.support import Report, generate_many
 from pathattn_lib.cohorts.cohort import Case, Cohort
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.readings.compare import reader_agreement
 from pathattn_lib.scores.maps import map_scores
 from pathattn_lib.slides.heatmap import Heatmap
 from pathattn_lib.slides.tissue import find_tissue
+
+KEPT_POINTS = 2048  # sets of them, of a few kB each
 
 
 def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
@@ -31,14 +34,16 @@ def evaluate(model: ReportModel, cohort: Cohort, cases: Sequence[Case]) -> pd.Da
         row: dict[str, Any] = {"report": report.text}
         bag = cohort.bag(case)
         if report.has_support:
-            row |= _scores_against(case, _tissue(cohort, case), report.support)
+            tissue = _tissue(cohort, case)
+            row |= _scores_against(case, tissue, report.support)
+            row |= _sentence_scores(case, tissue, report)
             if bag.coords is not None and len(bag.coords) == len(bag):  # not pooled already
                 row["faithfulness"] = faithfulness(model, bag, report)
         rows.append(row)
     return _table(cases, rows)
 
 
-def uniform_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
+def flat_scores(cohort: Cohort, cases: Sequence[Case]) -> pd.DataFrame:
     """The floor: a map that is the same on all tissue."""
 
     def score(case: Case, tissue: Heatmap) -> dict[str, float]:
@@ -89,15 +94,35 @@ def _for_located(
 
 
 def _scores_against(case: Case, tissue: Heatmap, prediction: Heatmap) -> dict[str, float]:
-    points = [path.positive()[["x", "y"]].to_numpy() for path in case.scanpaths()]
     mask = case.mask()
     return map_scores(
         prediction,
         case.saliency(),
-        points=np.concatenate(points) if points else None,
+        points=_points(case, case.fingerprint, None),
         mask=None if mask is None else mask.tumour(),
         tissue=tissue,
     )
+
+
+def _sentence_scores(case: Case, tissue: Heatmap, report: Report) -> dict[str, float]:
+    """NSS of each finding's sentence where readers spoke of it, and its lead over the whole map.
+
+    Both are means over the findings that the report states and the readers saw.
+    """
+    pairs = []
+    for finding, sentence in report.findings.items() if len(report.sentences) > 1 else ():
+        if len(points := _points(case, case.fingerprint, finding)):
+            maps = sentence.support, report.support
+            pairs.append([map_scores(one, points=points, tissue=tissue)["nss"] for one in maps])
+    own, whole = pd.DataFrame(pairs, columns=["own", "whole"], dtype=float).mean()
+    return {"sentence_nss": own, "sentence_lead": own - whole}
+
+
+@lru_cache(KEPT_POINTS)
+def _points(case: Case, version: str, finding: str | None) -> np.ndarray:
+    """Every arm asks for the same points. `version` only tells stale ones apart."""
+    each = (path.positive(finding)[["x", "y"]].to_numpy() for path in case.scanpaths())
+    return np.concatenate([np.empty((0, 2)), *each])
 
 
 def _tissue(cohort: Cohort, case: Case) -> Heatmap:

@@ -34,15 +34,17 @@ def faithfulness(
             "Give a bag with one row and one position per patch."
         )
     bag.require_coords()
-    bag = model.arranged(bag)
     report = report or generate(model, bag)
     attended = model.token_map(bag).to_patches(report.attention.mean(axis=0))
+    if (order := model.reading_order(bag)) is not None:
+        bag, attended = bag.take(order), attended[order]
     removed = int(np.clip(round(share * len(bag)), 1, len(bag) - 1))
     rng = np.random.default_rng(seed)
     rankings = [np.lexsort((rng.random(len(bag)), -attended))]  # ties fall at random
     rankings += [rng.permutation(len(bag)) for _ in range(draws)]
     with model.place().inference():
-        slides = [model.slide_input(bag.take(np.sort(ranking[removed:]))) for ranking in rankings]
+        rests = (bag.take(np.sort(ranking[removed:])) for ranking in rankings)
+        slides = [model.slide_input_as_given(rest) for rest in rests]
         forced = model(slides, [report.ids] * len(slides), [report.question] * len(slides))
     likelihood = forced.log_probs.float().sum(-1) / len(report.ids)
     return float(likelihood[1:].mean() - likelihood[0])

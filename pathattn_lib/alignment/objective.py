@@ -7,7 +7,6 @@ from typing import TypeVar
 import torch
 from accelerate.utils import reduce
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from pathattn_lib.alignment.examples import Example
 from pathattn_lib.alignment.losses import alignment_loss, usable
@@ -25,7 +24,7 @@ def accumulate_gradients(
     """Leave the whole batch's gradient on the model, given this process's share of the batch.
 
     The text loss is a mean over all of the batch's tokens, and the alignment loss over all of its
-    usable maps. So the gradient is the same however the batch is split over passes and processes.
+    aligned cases. So the gradient is the same however the batch is split over passes and processes.
     """
     device = next(model.parameters()).device
     counts = [sum(len(e.answer) for e in examples), sum(map(teaches_attention, examples))]
@@ -34,7 +33,7 @@ def accumulate_gradients(
     for part in chunks(examples, recipe.micro_batch):
         text, alignment = _loss_sums(model, part, recipe)
         shares = torch.stack([text / tokens, alignment / max(maps, 1)])
-        (shares[0] + recipe.weight * shares[1]).backward()
+        (shares[0] + recipe.alignment_weight * shares[1]).backward()
         losses += shares.detach()
     _sum_gradients(model)
     text_loss, map_loss = summed(losses).tolist()
@@ -54,7 +53,7 @@ def teacher_forced(model: ReportModel, examples: Sequence[Example]) -> Forced:
 
 
 def teaches_attention(example: Example) -> bool:
-    return example.human is not None and bool(usable(example.human))
+    return example.human is not None and bool(usable(example.human).any())
 
 
 def mixed_precision(recipe: Recipe, device: torch.device) -> AbstractContextManager:
@@ -78,23 +77,23 @@ def chunks(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
 def _loss_sums(
     model: ReportModel, part: Sequence[Example], recipe: Recipe
 ) -> tuple[Tensor, Tensor]:
-    maps = sum(map(teaches_attention, part))
-    tap = AttentionTap(model, recipe.layers) if maps else None
+    teaching = [(place, e) for place, e in enumerate(part) if teaches_attention(e)]
+    tap = AttentionTap(model, recipe.layers) if teaching else None
     with tap or nullcontext(), mixed_precision(recipe, next(model.parameters()).device):
         forced = teacher_forced(model, part)
     text = -forced.log_probs.float().sum()
-    if tap is None or recipe.loss is None:
-        return text, torch.zeros_like(text)
+    alignment = torch.zeros_like(text)
+    if tap is None:
+        return text, alignment
 
-    attention = tap.attention(forced.answer_rows, forced.image_columns)  # [(layers,) batch, I]
-    sizes = forced.image_columns.sum(-1).cpu()
-    human = [
-        torch.zeros(int(size)) if e.human is None else torch.as_tensor(e.human, dtype=torch.float32)
-        for e, size in zip(part, sizes, strict=True)
-    ]
-    real = torch.arange(attention.shape[-1]) < sizes[:, None]
-    mean = alignment_loss(attention, pad_sequence(human, batch_first=True), recipe.loss, real)
-    return text, mean * maps
+    attention = tap.attention(forced.answer_rows, forced.image_columns, per_row=True)
+    kind = "paper" if recipe.loss == "paper" else "normalised"
+    for place, example in teaching:
+        rows, human = torch.as_tensor(example.rows).to(attention), torch.as_tensor(example.human)
+        own = attention[..., place, : rows.shape[1], : human.shape[1]]  # [(layers,) T, I]
+        by_map = rows / rows.sum(dim=1, keepdim=True) @ own
+        alignment = alignment + alignment_loss(by_map, human, kind)
+    return text, alignment
 
 
 def _sum_gradients(model: ReportModel) -> None:

@@ -1,4 +1,4 @@
-"""The size dial: each model's dimensions and recipes at `smoke`, `quick` and `paper` size."""
+"""The size dial: each model's dimensions and recipes at each size."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -25,6 +25,9 @@ class Preset:
 
 
 _SMOKE = Recipe(epochs=2, select=None)
+_ARMS = Recipe(augment=True, select=None)
+_HISTGEN_BASE = replace(_ARMS, lora_rank=None, weight_decay=0.05)
+_SMALL_WSI_LLAVA = {"layers": 4, "image_tokens": 32}
 _HISTGEN_PAPER = Recipe(
     epochs=40,
     batch_size=1,
@@ -48,18 +51,21 @@ _WSI_LLAVA_PAPER = Recipe(
 
 PRESETS = {
     ("histgen", "smoke"): Preset(replace(_SMOKE, lora_rank=None), _SMOKE),
-    ("histgen", "quick"): Preset(
-        base=Recipe(lora_rank=None, epochs=40, augment=True, weight_decay=0.05, select=None),
-        arms=Recipe(epochs=15, augment=True, select=None),
-    ),
+    ("histgen", "pilot"): Preset(replace(_HISTGEN_BASE, epochs=100), replace(_ARMS, epochs=50)),
+    ("histgen", "quick"): Preset(replace(_HISTGEN_BASE, epochs=40), replace(_ARMS, epochs=15)),
     ("histgen", "paper"): Preset(
         replace(_HISTGEN_PAPER, lora_rank=None), _HISTGEN_PAPER, {"full_size": True}
     ),
     ("wsi_llava", "smoke"): Preset(_SMOKE, _SMOKE, {"layers": 2, "image_tokens": 8}),
+    ("wsi_llava", "pilot"): Preset(
+        base=replace(_ARMS, lora_rank=32, epochs=60),
+        arms=replace(_ARMS, epochs=30, learning_rate=5e-4),
+        dimensions=_SMALL_WSI_LLAVA,
+    ),
     ("wsi_llava", "quick"): Preset(
-        base=Recipe(lora_rank=32, epochs=12, augment=True, select=None),
-        arms=Recipe(epochs=3, augment=True, learning_rate=5e-4, projector_rate=1e-4, select=None),
-        dimensions={"layers": 4, "image_tokens": 32},
+        base=replace(_ARMS, lora_rank=32, epochs=12),
+        arms=replace(_ARMS, epochs=3, learning_rate=5e-4, projector_rate=1e-4),
+        dimensions=_SMALL_WSI_LLAVA,
     ),
     # A new projector has everything to learn, which the published fine-tuning rates do not allow.
     ("wsi_llava", "paper"): Preset(
@@ -73,13 +79,15 @@ def preset(model: str, size: str) -> Preset:
     if (model, size) not in PRESETS:
         raise InputError(
             f"There is no model '{model}' at size '{size}'. The models are 'histgen' and "
-            "'wsi_llava', and the sizes 'smoke', 'quick' and 'paper'."
+            "'wsi_llava', and the sizes 'smoke', 'pilot', 'quick' and 'paper'."
         )
     return PRESETS[model, size]
 
 
-def new_model(kind: str, size: str, cohort: Cohort, cases: list[Case], seed: int) -> ReportModel:
-    """An untrained model that fits the features and reports of `cases`."""
+def new_model(
+    kind: str, size: str, cohort: Cohort, cases: list[Case], seed: int, order: str | None = None
+) -> ReportModel:
+    """An untrained model that fits the features and reports of `cases`, and reads in `order`."""
     dimensions = preset(kind, size).dimensions
     rng = np.random.default_rng(seed)
     each = -(-SAMPLED_PATCHES // len(cases))
@@ -87,7 +95,9 @@ def new_model(kind: str, size: str, cohort: Cohort, cases: list[Case], seed: int
     sample = np.concatenate([bag.features[rng.permutation(len(bag))[:each]] for bag in bags])
     reports, width = [case.report for case in cases], sample.shape[1]
     if kind == "histgen":
-        return HistGen.untrained(reports, width, seed=seed, **dimensions).standardise(sample)
+        histgen = HistGen.untrained(reports, width, seed=seed, order=order, **dimensions)
+        return histgen.standardise(sample)
     model = WsiLlava.from_pretrained(feature_width=width, seed=seed, **dimensions)
+    model.settings = replace(model.settings, order=order)
     model.standardise(sample)
     return model if size == "paper" else model.limit_vocabulary(reports)

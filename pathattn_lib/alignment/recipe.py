@@ -8,13 +8,15 @@ import numpy as np
 
 from pathattn_lib.errors import InputError
 
-Loss = Literal["normalised", "paper", None]
+Loss = Literal["findings", "normalised", "paper", None]
+Control = Literal["shuffled", "uniform", None]
 Layers = Literal["last", "all"]
 Optimiser = Literal["adamw", "histgen"]
 Selection = Literal["loss", "bleu_4", None]
 Precision = Literal["auto", "bf16", "float32"]
 
 WARM_UP_SHARE = 0.03
+FINDINGS_WEIGHT = 0.3  # chosen on validation cases, where 1 cost Gleason accuracy
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,20 @@ class Recipe:
     >>> Recipe(loss="paper", layers="all", epochs=3)
     """
 
-    loss: Loss = "normalised"
-    """The alignment loss. None trains on the text alone."""
-    weight: float = 1.0
-    """The paper's λ."""
+    loss: Loss = "findings"
+    """By default, pull each finding's sentence to where readers spoke of that finding. The others
+    pull the whole report to one map. None trains on the text alone."""
+    weight: float | None = None
+    """The paper's λ. None is 0.3 for the "findings" loss, and the paper's 1 for the others."""
     layers: Layers = "last"
+    control: Control = None
+    """Align with another slide's maps, or with a flat one, to see what the readers add."""
 
     lora_rank: int | None = 8
     """LoRA's r, with alpha = 2r. None trains every weight."""
     lora_dropout: float = 0.0
+    adapt_encoder: bool | None = None
+    """Beside LoRA, train HistGen's projection and pooler. None: with the "findings" loss only."""
 
     epochs: int = 5
     batch_size: int = 8
@@ -67,6 +74,7 @@ class Recipe:
         choices = {
             "loss": Loss,
             "layers": Layers,
+            "control": Control,
             "optimiser": Optimiser,
             "select": Selection,
             "precision": Precision,
@@ -80,6 +88,16 @@ class Recipe:
         for name in ("weight", "weight_decay", "projector_rate", "lora_dropout", "seed"):
             if (value := getattr(self, name)) is not None and not value >= 0:
                 raise InputError(f"{name} must be 0 or more, and is {value}.")
+
+    @property
+    def alignment_weight(self) -> float:
+        if self.weight is not None:
+            return self.weight
+        return FINDINGS_WEIGHT if self.loss == "findings" else 1.0
+
+    @property
+    def adapts_encoder(self) -> bool:
+        return self.loss == "findings" if self.adapt_encoder is None else self.adapt_encoder
 
     def rate_factor(self, step: int, steps_per_epoch: int) -> float:
         """What the learning rates are multiplied by at this step, counted from 0."""

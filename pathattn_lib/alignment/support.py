@@ -9,10 +9,10 @@ import numpy as np
 
 from pathattn_lib.alignment.tap import AttentionTap
 from pathattn_lib.errors import InputError
-from pathattn_lib.models.report_model import ReportModel
+from pathattn_lib.models.report_model import ReportModel, Span, tokens_within
 from pathattn_lib.models.token_map import TokenMap
 from pathattn_lib.models.wsi_llava.checkpoints import LARGE_WEIGHTS
-from pathattn_lib.reports.sentences import sentence_spans
+from pathattn_lib.reports.sentences import finding_sentences, sentence_spans
 from pathattn_lib.slides.bag import Bag
 from pathattn_lib.slides.heatmap import Heatmap
 
@@ -44,11 +44,15 @@ class Passage:
 
 @dataclass(frozen=True, eq=False)
 class Report(Passage):
-    """A whole answer. Each of its `sentences` has a `text` and a `support` of its own."""
+    """A whole answer. Each of its `sentences` has a `text` and a `support` of its own.
+
+    `findings` has the sentence on each finding that the answer states, such as "gleason".
+    """
 
     ids: list[int] = field(repr=False)
     question: str | None = field(repr=False)
     sentences: tuple[Passage, ...] = field(repr=False)
+    findings: dict[str, Passage] = field(repr=False)
 
 
 def generate(
@@ -109,9 +113,10 @@ def _report(
     except InputError as error:
         token_map = str(error)
     text, spans = model.detokenize(ids)
-    starts, ends = np.array(spans).T
-    sentences = []
-    for start, end in sentence_spans(text):
-        inside = (starts < end) & (ends > start)
-        sentences.append(Passage(text[start:end], attention[inside], token_map))
-    return Report(text, attention, token_map, ids, question, tuple(sentences))
+
+    def passage(where: Span) -> Passage:
+        return Passage(text[slice(*where)], attention[tokens_within(spans, where)], token_map)
+
+    sentences = tuple(map(passage, sentence_spans(text)))
+    findings = {finding: passage(where) for finding, where in finding_sentences(text).items()}
+    return Report(text, attention, token_map, ids, question, sentences, findings)

@@ -144,8 +144,8 @@ def _train(
     show: Callable[[pd.DataFrame], None],
 ) -> None:
     process = this_process()
-    train = Examples(model, cohort, cases[0], aligned=recipe.loss is not None)
-    validation = Examples(model, cohort, cases[1], aligned=False)
+    train = Examples(model, cohort, cases[0], recipe)
+    validation = Examples(model, cohort, cases[1], replace(recipe, loss=None, control=None))
     torch.manual_seed(recipe.seed)
     adapted = _choose_weights(model, recipe)
     start = {} if adapted else {k: w.to("cpu", copy=True) for k, w in model.state_dict().items()}
@@ -182,11 +182,12 @@ def _choose_weights(model: ReportModel, recipe: Recipe) -> PeftModel | None:
     if recipe.lora_rank is None:
         model.requires_grad_(True)
         return None
+    in_full = [*model.trained_in_full, *(model.encoder_parts if recipe.adapts_encoder else ())]
     config = LoraConfig(
         r=recipe.lora_rank,
         lora_alpha=2 * recipe.lora_rank,
         lora_dropout=recipe.lora_dropout,
         target_modules=model.lora_targets,
-        modules_to_save=list(model.trained_in_full) or None,
+        modules_to_save=in_full or None,
     )
     return get_peft_model(model, config)

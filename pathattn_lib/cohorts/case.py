@@ -111,6 +111,12 @@ class Case:
             for reading in found
         ]
 
+    def read_by(self, expertise: str | None) -> "Case":
+        """This case with one reader of that expertise if it has any, and with None, unread."""
+        sources = self.sources() if expertise and self.has_readings else []
+        kept = [s for s in sources if {r.expertise for r in self.read(s)} == {expertise}][:1]
+        return replace(self, sources=kept.copy, _scanpaths={})
+
     def scanpaths(self, labelled: bool = True) -> list[Scanpath]:
         """One for each reading. They are small and slow to make, so they are kept."""
         version = self.fingerprint

@@ -4,11 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ from pathattn_lib.models.token_map import TokenMap
 from pathattn_lib.models.weights import merge_adapters, weights_digest
 from pathattn_lib.pretrained import best_device
 from pathattn_lib.slides.bag import Bag
+from pathattn_lib.slides.hilbert import patch_order
 
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
@@ -49,6 +51,7 @@ class ReportModel(nn.Module, ABC):
     protocol: ClassVar[str]  # its name in saved files, and the text metrics of its own paper
     lora_targets: ClassVar[str]  # peft's target_modules
     trained_in_full: ClassVar[list[str]]  # peft's modules_to_save
+    encoder_parts: ClassVar[tuple[str, ...]] = ()  # more of them, for `Recipe.adapt_encoder`
     feature_mean: Tensor
     feature_scale: Tensor
 
@@ -59,8 +62,8 @@ class ReportModel(nn.Module, ABC):
         self.register_buffer("feature_scale", torch.ones(settings.feature_width))
 
     @abstractmethod
-    def token_map(self, bag: Bag) -> TokenMap:
-        """Which of the bag's patches stand behind each image token. Needs coordinates."""
+    def runs(self, patches: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where each image token starts and ends, among this many patches in reading order."""
 
     @abstractmethod
     def slide_input(self, bag: Bag) -> SlideInput:
@@ -118,6 +121,10 @@ class ReportModel(nn.Module, ABC):
         """Whether the weights were trained on one patch order, which augmenting must keep."""
         return False
 
+    def token_map(self, bag: Bag) -> TokenMap:
+        """Which of the bag's patches stand behind each image token. Needs coordinates."""
+        return TokenMap.of_runs(*self.runs(len(bag)), bag, self.reading_order(bag))
+
     def is_pooled(self, bag: Bag) -> bool:
         """Whether the bag's rows are image tokens already, and not patches."""
         return False
@@ -139,8 +146,21 @@ class ReportModel(nn.Module, ABC):
         return written, partial(self, slides, written, questions)
 
     def arranged(self, bag: Bag) -> Bag:
-        """The bag in the order that the model reads it. Any subset of this keeps that order."""
-        return bag
+        """The bag in the order that the model reads it."""
+        order = self.reading_order(bag)
+        return bag if order is None else bag.take(order)
+
+    def reading_order(self, bag: Bag) -> np.ndarray | None:
+        """The permutation behind `arranged`. None leaves the bag as it is, as without positions."""
+        if self.settings.order is None or self.is_pooled(bag):
+            return None
+        if bag.coords is None or len(bag.coords) != len(bag):
+            return None
+        return patch_order(bag.coords, self.settings.order)
+
+    def slide_input_as_given(self, bag: Bag) -> SlideInput:
+        """`slide_input` for patches that are in the wanted order already."""
+        return self.slide_input(bag if self.is_pooled(bag) else replace(bag, coords=None))
 
     def standardise(self, features: ArrayLike | Tensor) -> Self:
         """From now on, centre and scale every input as these [patches, width] rows need.
@@ -207,14 +227,21 @@ class ReportModel(nn.Module, ABC):
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No dropout and no gradients inside; every module's mode is put back afterwards."""
-        modes = [(module, module.training) for module in self.modules()]
-        self.eval()
+        training = [module for module in self.modules() if module.training]
+        for module in training:
+            module.training = False
         try:
             with torch.no_grad():
                 yield
         finally:
-            for module, mode in modes:
-                module.training = mode
+            for module in training:
+                module.training = True
+
+
+def tokens_within(spans: Sequence[Span], passage: Span) -> np.ndarray:
+    """Bool [tokens]: which of `detokenize`'s spans overlap these characters."""
+    starts, ends = np.array(spans).T
+    return (starts < passage[1]) & (ends > passage[0])
 
 
 def first_places(lengths: Sequence[int], device: torch.device) -> Tensor:

@@ -49,10 +49,17 @@ class TokenMap:
 
     def to_tokens(self, heatmap: Heatmap) -> np.ndarray:
         """Each token's mean of the map over its patches, [tokens]."""
+        return self.pooled(self.sampled(heatmap))
+
+    def sampled(self, heatmap: Heatmap) -> np.ndarray:
+        """Each patch's mean of the map, [patches]."""
         coords, patch_px = self._squares()
         points = coords[:, None] + _SAMPLES * patch_px
-        patches = heatmap.at(points.reshape(-1, 2)).reshape(len(coords), -1).mean(axis=1)
-        return (self.matrix @ patches / self.sizes).astype(np.float32)
+        return heatmap.at(points.reshape(-1, 2)).reshape(len(coords), -1).mean(axis=1)
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """Each token's mean of values by patch: [(maps,) patches] to [(maps,) tokens]."""
+        return ((self.matrix @ values.T).T / self.sizes).astype(np.float32)
 
     def to_patches(self, attention: ArrayLike) -> np.ndarray:
         """Each token's attention shared equally among its patches, [patches]."""

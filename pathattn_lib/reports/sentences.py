@@ -2,6 +2,8 @@
 
 import re
 
+from pathattn_lib.reports.extract import extract_findings
+
 _ABBREVIATIONS = ("dr", "vs", "e.g", "i.e", "approx", "cf", "fig")
 _END = re.compile(
     "".join(rf"(?<!\b{re.escape(word)})" for word in _ABBREVIATIONS) + r"[.!?][\"')\]]?(?=\s)|\n",
@@ -25,3 +27,16 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
             spans.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
         start = end
     return spans
+
+
+def finding_sentences(text: str) -> dict[str, tuple[int, int]]:
+    """The (start, end) of the sentences that state each finding, as present or as absent.
+
+    >>> finding_sentences("Gleason 3+4. Benign nodes. No perineural invasion.")
+    {'gleason': (0, 12), 'perineural_invasion': (27, 50)}
+    """
+    sentences, found = sentence_spans(text), {}
+    for finding, (first, last) in extract_findings(text).evidence.items():
+        if stating := [(start, end) for start, end in sentences if start < last and end > first]:
+            found[finding] = stating[0][0], stating[-1][1]
+    return found

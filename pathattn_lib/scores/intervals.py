@@ -6,6 +6,7 @@ every resample of eleven right answers is right.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -58,6 +59,24 @@ def difference(arm: Sample, baseline: Sample, draws: int) -> tuple[float, float,
         discordant = max(float(np.abs(shares[0] - shares[1]).mean()), abs(mean))
         return mean, *_widest((low, high), _bonett_price(mean, discordant, arm.patients))
     return mean, low, high
+
+
+def across_cohorts(seeds: Sequence[Sequence[Sample]], draws: int) -> tuple[float, float, float]:
+    """The mean over seeds that each have their own patients: one arm, or an arm and its baseline.
+
+    The seeds are the units, since their spread holds the patients' noise too. Resampling them has
+    a closed form, Student's interval, which unlike percentiles keeps its level with three seeds.
+    A few can agree by luck, so the interval is at least as wide as the patients' noise alone.
+    """
+    each = [
+        difference(arm, baseline[0], draws) if baseline else estimate(arm, draws)
+        for arm, *baseline in seeds
+    ]
+    values, lows, highs = np.array(each).T
+    count, mean = len(values), float(values.mean())
+    half = float(stdtrit(count - 1, 0.975) * values.std(ddof=1)) / math.sqrt(count)
+    below, above = (float(np.linalg.norm(gaps)) / count for gaps in (values - lows, highs - values))
+    return mean, *_widest((mean - half, mean + half), (mean - below, mean + above))
 
 
 @lru_cache(maxsize=8)

@@ -7,6 +7,7 @@ from html import escape
 import pandas as pd
 
 _TITLES = {"nss": "NSS", "kl": "KL ↓", "auc": "AUC", "cc": "CC", "sim": "SIM", "rouge_l": "ROUGE-L"}
+_TITLES |= {"sentence_nss": "Sentence NSS", "sentence_lead": "Sentence lead"}
 _FINDING_SCORES = {"acc": "accuracy", "sens": "sensitivity", "spec": "specificity"}
 _FINDINGS = {"gleason": "Gleason", "pni": "PNI", "idc": "IDC", "epe": "EPE", "margin": "Margin"}
 _LATEX = str.maketrans(
@@ -82,7 +83,7 @@ def plain(frame: pd.DataFrame, note: str) -> str:
 def _grid(frame: pd.DataFrame) -> list[list[list[str]]]:
     """A head, then a row per arm; each cell is a few lines."""
     metrics = list(frame["metric"].unique())
-    grid = [[["Arm"], *([_title(metric)] for metric in metrics)]]
+    grid = [[["Arm"], *([title(metric)] for metric in metrics)]]
     for arm, rows in frame.groupby("arm", sort=False):
         figures = {row["metric"]: _figure(row) for row in rows.to_dict("records")}
         seeds = rows["seeds"].max()
@@ -99,7 +100,7 @@ def _figure(row: dict) -> list[str]:
     return [mean, count] if math.isnan(row["low"]) else [mean, f"[{low}, {high}]", count]
 
 
-def _title(metric: str) -> str:
+def title(metric: str) -> str:
     kind, _, rest = metric.partition("_")
     if kind in _FINDING_SCORES and rest in _FINDINGS:
         return f"{_FINDINGS[rest]} {_FINDING_SCORES[kind]}"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pathattn_lib.errors import InputError
 from pathattn_lib.scores import layout
-from pathattn_lib.scores.intervals import Sample, difference, estimate
+from pathattn_lib.scores.intervals import Sample, across_cohorts, difference, estimate
 from pathattn_lib.scores.metric import Metric
 from pathattn_lib.spreadsheets import write_table
 from pathattn_lib.storage import atomic
@@ -135,6 +135,35 @@ def _by_arm(scores: Sequence[ArmScores]) -> dict[str, list[ArmScores]]:
 
 def _row(label: str, name: str, arms: list[list[ArmScores]], draws: int) -> tuple:
     """One arm's figure, or the difference of two, over the cases that all of their runs count."""
+    groups = [_samples(name, group) for group in _by_cohort(arms)]
+    counted = [group for group in groups if group is not None]
+    seeds = max(map(len, arms))
+    if not counted:
+        return label, name, math.nan, math.nan, math.nan, 0, 0, seeds
+    samples, cases = zip(*counted, strict=True)
+    first, *second = samples[0]
+    if len(samples) > 1:
+        mean, low, high = across_cohorts(samples, draws)
+    else:
+        mean, low, high = difference(first, second[0], draws) if second else estimate(first, draws)
+    least, most = (0, 1) if first.metric.is_share else _range(name)
+    limits = (least - most, most - least) if second else (least, most)
+    patients = sum(each[0].patients for each in samples)
+    seeds = len(samples) if len(groups) > 1 else seeds
+    return label, name, mean, *np.clip([low, high], *limits), sum(cases), patients, seeds
+
+
+def _by_cohort(arms: list[list[ArmScores]]) -> list[list[list[ArmScores]]]:
+    """The arms seed by seed if no two seeds share a patient, and otherwise all together."""
+    patients = [set(run.patients) for run in arms[0]]
+    apart = sum(map(len, patients)) == len(set().union(*patients))
+    if apart and len({tuple(run.seed for run in arm) for arm in arms}) == 1:
+        return [[[run] for run in runs] for runs in zip(*arms, strict=True)]
+    return [arms]
+
+
+def _samples(name: str, arms: list[list[ArmScores]]) -> tuple[list[Sample], int] | None:
+    """Each arm's statistics by patient, and the number of cases. None if they share no patient."""
     runs = [run for arm in arms for run in arm]
     counted = {run: run.metrics[name].counted for run in runs}
     if all(list(run.patients) == list(runs[0].patients) for run in runs):
@@ -142,9 +171,8 @@ def _row(label: str, name: str, arms: list[list[ArmScores]], draws: int) -> tupl
         counted = dict.fromkeys(runs, by_all)
     present = [set(np.asarray(run.patients)[counted[run]].tolist()) for run in runs]
     patients = pd.Index(sorted(set.intersection(*present)))
-    seeds = max(map(len, arms))
     if patients.empty:
-        return label, name, math.nan, math.nan, math.nan, 0, 0, seeds
+        return None
 
     sums = {}
     for run in runs:
@@ -152,18 +180,15 @@ def _row(label: str, name: str, arms: list[list[ArmScores]], draws: int) -> tupl
         kept = counted[run] & (patient >= 0)
         sums[run] = np.zeros((len(patients), stats.shape[1]))
         np.add.at(sums[run], patient[kept], stats[kept])
-    first, *second = (
+    samples = [
         Sample(
             arm[0].metrics[name],
             np.stack([sums[run] for run in arm]),
             tuple(run.seed for run in arm),
         )
         for arm in arms
-    )
-    mean, low, high = difference(first, second[0], draws) if second else estimate(first, draws)
-    least, most = (0, 1) if first.metric.is_share else _range(name)
-    limits = (least - most, most - least) if second else (least, most)
-    return label, name, mean, *np.clip([low, high], *limits), int(kept.sum()), len(patients), seeds
+    ]
+    return samples, int(kept.sum())
 
 
 def _range(name: str) -> tuple[float, float]:

@@ -24,7 +24,7 @@ def small_model(cohort, kind="histgen"):
 
 
 def gradients(model, cohort, indices, **settings):
-    examples = Examples(model, cohort, cohort.split("train"), aligned=True)
+    examples = Examples(model, cohort, cohort.split("train"), replace(RECIPE, **settings))
     model.eval().zero_grad()
     accumulate_gradients(model, [examples.get(i) for i in indices], replace(RECIPE, **settings))
     return torch.cat([w.grad.flatten() for w in model.parameters() if w.requires_grad])

@@ -69,8 +69,8 @@ class Counter:
     def token_map(self, bag):
         return pa.TokenMap.of_runs(np.arange(len(bag)), np.arange(len(bag)) + 1, bag)
 
-    def arranged(self, bag):
-        return bag
+    def reading_order(self, bag):
+        return None
 
     def is_pooled(self, bag):
         return False
@@ -81,7 +81,7 @@ class Counter:
     def inference(self):
         return torch.no_grad()
 
-    def slide_input(self, bag):
+    def slide_input_as_given(self, bag):
         return float(bag.features.sum())
 
     def __call__(self, slides, answers, questions):
@@ -92,7 +92,7 @@ class Counter:
 def test_faithfulness_of_a_model_with_known_evidence(attended, expected):
     bag = pa.Bag(np.arange(10)[:, None] < 2, np.c_[np.arange(10), np.zeros(10)], 1)
     attention = np.isin(np.arange(10), attended)[None].astype(float)
-    report = Report("", attention, None, [1, 2], None, ())
+    report = Report("", attention, None, [1, 2], None, (), {})
     assert pa.faithfulness(Counter(), bag, report, draws=2000) == pytest.approx(expected, abs=0.04)
 
 

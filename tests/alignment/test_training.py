@@ -9,6 +9,7 @@ import pathattn_lib as pa
 from pathattn_lib.alignment import examples as examples_module
 from pathattn_lib.alignment.examples import Examples, varied
 from pathattn_lib.alignment.objective import accumulate_gradients, teacher_forced
+from pathattn_lib.alignment.presets import new_model
 from pathattn_lib.alignment.training import _choose_weights
 from tests.alignment.small_runs import RECIPE, gradients, small_model
 
@@ -28,7 +29,7 @@ def adapted(request, practice):
 
 @pytest.mark.parametrize("layers", ["last", "all"])
 def test_a_batch_gives_the_objective_worked_case_by_case(adapted, practice, layers):
-    examples = Examples(adapted.eval(), practice, practice.split("train"), aligned=True)
+    examples = Examples(adapted.eval(), practice, practice.split("train"), RECIPE)
     batch = [examples.get(i) for i in range(3)]
     batch[1] = replace(batch[1], human=None)
     log_probs, divergences = [], []
@@ -37,9 +38,13 @@ def test_a_batch_gives_the_objective_worked_case_by_case(adapted, practice, laye
             forced = teacher_forced(adapted, [example])
         log_probs += forced.log_probs[forced.answer_rows].tolist()
         if example.human is not None:
-            q = tap.attention(forced.answer_rows, forced.image_columns).detach()
-            p = torch.tensor(example.human / example.human.sum())
-            divergences.append(torch.xlogy(p, p * q.sum(-1, keepdim=True) / q).sum(-1).mean())
+            each = []
+            for rows, human in zip(example.rows, example.human, strict=True):
+                queries = forced.answer_rows.masked_scatter(forced.answer_rows, torch.tensor(rows))
+                q = tap.attention(queries, forced.image_columns).detach()
+                p = torch.tensor(human / human.sum())
+                each.append(torch.xlogy(p, p * q.sum(-1, keepdim=True) / q).sum(-1).mean())
+            divergences.append(np.mean(each))
     losses = accumulate_gradients(adapted, batch, replace(RECIPE, layers=layers))
     assert losses["text_loss"] == pytest.approx(-np.mean(log_probs), rel=1e-4)
     assert losses["alignment_loss"] == pytest.approx(np.mean(divergences), rel=1e-3)
@@ -102,11 +107,11 @@ def test_cases_that_cannot_teach_attention_train_on_text_and_are_counted(practic
 def test_an_empty_map_and_a_bag_of_one_region_give_the_text_gradient(practice):
     model = small_model(practice).eval()
     case = practice.split("train")[0]
-    whole = Examples(model, practice, [case], aligned=True).get(0)
+    whole = Examples(model, practice, [case], RECIPE).get(0)
     one_region = model.slide_input(practice.bag(case).take([0]))
     batch = [
         replace(whole, human=whole.human * 0),
-        replace(whole, slide=one_region, human=np.ones(1)),
+        replace(whole, slide=one_region, human=np.ones((len(whole.rows), 1))),
     ]
     twin = copy.deepcopy(model)
     losses = accumulate_gradients(model, batch, RECIPE)
@@ -129,7 +134,7 @@ def test_the_best_validation_epoch_is_kept(practice, tmp_path):
     run = pa.fine_tune(model, practice, loss=None, folder=tmp_path, **settings)
     scores = run.history["val_loss"].dropna()
     assert scores.iloc[-1] > scores.min() + 0.01  # six cases overfit
-    examples = Examples(model, practice, practice.split("val"), aligned=False)
+    examples = Examples(model, practice, practice.split("val"), pa.Recipe(loss=None))
     forced = teacher_forced(model, [examples.get(i) for i in range(len(examples))])
     loss = -forced.log_probs[forced.answer_rows].mean().item()
     assert loss == pytest.approx(scores.min(), abs=1e-4)
@@ -145,25 +150,54 @@ def test_histgens_own_recipe_selects_on_bleu(practice, tmp_path):
 def test_a_frozen_encoder_sees_each_slide_once(practice, tmp_path):
     model, calls = small_model(practice), []
     model.encoder.register_forward_hook(lambda *_: calls.append(1))
-    pa.fine_tune(model, practice, epochs=3, folder=tmp_path)
+    pa.fine_tune(model, practice, adapt_encoder=False, epochs=3, folder=tmp_path)
     assert len(calls) == len(practice.split("train")) + len(practice.split("val"))
 
 
 def test_bags_beyond_the_memory_limit_are_read_again(practice, monkeypatch):
     model, cases = small_model(practice), practice.split("train")
     monkeypatch.setattr(examples_module, "MEMORY_BYTES", practice.bag(cases[0]).features.nbytes)
-    examples = Examples(model, practice, cases, aligned=False)
+    examples = Examples(model, practice, cases, pa.Recipe(loss=None))
     assert examples.get(0) is examples.get(0)
     assert examples.get(1) is not examples.get(1)
 
 
-def test_a_varied_bag_keeps_each_patch_in_its_place(practice):
-    bag = practice.bag(practice.cases[0])
-    row_at = {tuple(xy): row for row, xy in enumerate(bag.coords)}
-    changed = varied(small_model(practice), bag, np.random.default_rng(1))
-    rows = [row_at[tuple(xy)] for xy in changed.coords]
-    assert rows != sorted(rows) and len(set(rows)) == len(rows) >= 0.7 * len(bag) - 1
-    np.testing.assert_array_equal(changed.features, bag.features[rows])
+@pytest.mark.parametrize("order", [None, "raster"])
+def test_a_varied_example_keeps_each_patch_with_its_part_of_the_map(practice, order):
+    model = new_model("histgen", "smoke", practice, practice.split("train"), 0, order)
+    case = practice.split("train")[0]
+    bag, rows = practice.bag(case), varied(model, practice.bag(case), np.random.default_rng(1))
+    assert list(rows) != sorted(rows) and len(set(rows)) == len(rows) >= 0.7 * len(bag) - 1
+    examples = Examples(model, practice, [case], pa.Recipe(loss="normalised"))
+    example = examples.get(0, np.random.default_rng(1))
+    np.testing.assert_array_equal(example.slide.values, bag.features[rows])
+    as_given = small_model(practice).token_map(bag.take(rows))
+    np.testing.assert_allclose(example.human[0], as_given.to_tokens(case.saliency()), rtol=1e-5)
+    in_lines = any((np.diff(v) >= 0).all() for v in (*bag.coords[rows].T, *-bag.coords[rows].T))
+    assert in_lines == (order == "raster")
+
+
+@pytest.mark.parametrize("kind", ["histgen", "wsi_llava"])
+def test_a_model_with_an_order_reads_any_bag_in_it(practice, kind, tmp_path):
+    cases = practice.split("train")
+    plain, raster = (new_model(kind, "smoke", practice, cases, 0, o) for o in (None, "raster"))
+    bag = practice.bag(cases[0])
+    expected = pa.generate(plain, bag.ordered("raster"))
+    found = pa.generate(pa.load_model(raster.save(tmp_path / "model")), bag)
+    np.testing.assert_allclose(found.support.values, expected.support.values, atol=1e-5)
+    assert pa.faithfulness(raster, bag) == pytest.approx(
+        pa.faithfulness(plain, bag.ordered("raster")), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(("loss", "adapted"), [("findings", True), ("paper", False)])
+def test_only_the_default_recipe_adapts_histgens_encoder(practice, tmp_path, loss, adapted):
+    model = small_model(practice)
+    before = model.encoder.pool_output.weight.detach().clone()
+    run = pa.fine_tune(model, practice, loss=loss, epochs=1, folder=tmp_path)
+    after = pa.load_run(run.folder).model.merge_adapters().encoder.pool_output.weight
+    assert torch.equal(before, after) != adapted
+    assert run.recipe.alignment_weight == (0.3 if adapted else 1)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +214,7 @@ def test_official_weights_keep_their_order_in_a_varied_bag(practice, order):
     bag = practice.bag(practice.cases[0]).ordered(order)
     place = {tuple(xy): row for row, xy in enumerate(model.arranged(bag).coords)}
     for seed in range(8):
-        read = model.arranged(varied(model, bag, np.random.default_rng(seed)))
+        read = bag.take(varied(model, bag, np.random.default_rng(seed)))
         rows = [place[tuple(xy)] for xy in read.coords]
         assert rows == sorted(rows)
 

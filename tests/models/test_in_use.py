@@ -75,8 +75,8 @@ def test_official_wsi_llava_gets_pooled_bags_whole_and_others_in_order(
 ):
     write_layout("projector", tmp_path / "official", llama_folder)
     model, rng = pa.WsiLlava.from_pretrained(tmp_path / "official"), np.random.default_rng(0)
-    assert varied(model, PUBLISHED, rng) is PUBLISHED
-    x, y = varied(model, make_bag(40), rng).coords.T
+    assert varied(model, PUBLISHED, rng) is None
+    x, y = make_bag(40).coords[varied(model, make_bag(40), rng)].T
     assert np.lexsort((x, y)).tolist() == list(range(len(x)))
     with pytest.raises(pa.InputError, match="pooled"):
         pa.faithfulness(model, PUBLISHED)

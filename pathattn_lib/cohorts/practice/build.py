@@ -40,6 +40,7 @@ class Size:
 
 SIZES = {
     "smoke": Size((6, 6, 4, 4, 2), 2400, 2800, 56),
+    "pilot": Size((20, 20, 20, 100, 3), 3500, 10_500, 84),
     "quick": Size((160, 80, 40, 40, 3), 3500, 10_500, 84),
     "paper": Size((600, 200, 100, 200, 3), 3500, 10_500, 112),
 }
@@ -55,7 +56,7 @@ def practice_cohort(
 ) -> Cohort:
     """Drawn slides, or mosaics of the real graded `tiles`, with simulated readers and reports.
 
-    `size` is "smoke", "quick" or "paper"; the default is `PATHATTN_SIZE`, or else "quick".
+    `size` is "smoke", "pilot", "quick" or "paper"; the default is `PATHATTN_SIZE`, or else "quick".
     `counts` changes the number of cases in some splits, and leaves every other case as it was.
 
     >>> cohort = pa.practice_cohort(size="smoke", counts={"train": 12})

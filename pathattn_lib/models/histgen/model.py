@@ -33,7 +33,6 @@ from pathattn_lib.models.report_model import (
     first_places,
 )
 from pathattn_lib.models.search import search
-from pathattn_lib.models.token_map import TokenMap
 from pathattn_lib.models.weights import plain_weights, read_weights
 from pathattn_lib.pretrained import seeded
 from pathattn_lib.slides.bag import Bag
@@ -57,6 +56,7 @@ class HistGen(ReportModel):
     protocol = "histgen"
     lora_targets = r"decoder\.layers\.\d+\.\w+\.(query|key|value|output|up|down)"
     trained_in_full = []
+    encoder_parts = ("encoder.mapping", "encoder.embedding", "encoder.pool_output")
     settings: HistGenSettings
 
     def __init__(self, settings: HistGenSettings, vocabulary: Vocabulary | None = None) -> None:
@@ -143,14 +143,12 @@ class HistGen(ReportModel):
     def needs_own_order(self) -> bool:
         return self.settings.official_order
 
-    def arranged(self, bag: Bag) -> Bag:
-        order = self._order(bag)
-        return bag if order is None else bag.take(order)
+    def reading_order(self, bag: Bag) -> np.ndarray | None:
+        return official_order(bag) if self.settings.official_order else super().reading_order(bag)
 
-    def token_map(self, bag: Bag) -> TokenMap:
-        starts = np.arange(0, len(bag), self.settings.region_patches)
-        ends = np.minimum(starts + self.settings.region_patches, len(bag))
-        return TokenMap.of_runs(starts, ends, bag, self._order(bag))
+    def runs(self, patches: int) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.arange(0, patches, self.settings.region_patches)
+        return starts, np.minimum(starts + self.settings.region_patches, patches)
 
     def slide_input(self, bag: Bag) -> SlideInput:
         slide = SlideInput(self._features(self.arranged(bag)))
@@ -226,9 +224,6 @@ class HistGen(ReportModel):
         tokens = [s.values.to(self.device) if s.encoded else encoded.pop(0).float() for s in slides]
         is_region = first_places([len(rows) for rows in tokens], self.device)
         return pad_sequence(tokens, batch_first=True), is_region
-
-    def _order(self, bag: Bag) -> np.ndarray | None:
-        return official_order(bag) if self.settings.official_order else None
 
     def _words(self) -> Vocabulary:
         if self.vocabulary is None:

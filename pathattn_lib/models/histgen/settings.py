@@ -29,6 +29,7 @@ class HistGenSettings:
     penalise_trigrams: bool = False  # block_trigrams, which acts on greedy decoding only
     official_order: bool = False  # put Hilbert-ordered bags in the order of CLAM's files
     search_from_zero: bool = False  # start and end a search at id 0, whatever the tokenizer
+    order: str | None = None  # read bags in "hilbert" or "raster" order; None takes them as given
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -50,6 +50,7 @@ class WsiLlavaSettings:
     vicuna: bool = False  # Vicuna's prompt, in place of the tokenizer's chat template
     official: bool = False  # the authors' weights, trained on their own order of tiles
     answer_ids: tuple[int, ...] = ()  # the only ids that it writes; empty for all
+    order: str | None = None  # read bags in "hilbert" or "raster" order; None takes them as given
 
     def __post_init__(self) -> None:
         for name in ("feature_width", "image_tokens", "max_tokens"):
@@ -172,14 +173,19 @@ class WsiLlava(ReportModel):
 
     def token_map(self, bag: Bag) -> TokenMap:
         """A published [576, width] bag is pooled already: its `coords` are those of its tiles."""
+        if bag.coords is None or not self.is_pooled(bag):
+            return super().token_map(bag)
+        tiles = replace(bag, features=np.zeros((len(bag.coords), 1), np.float32))
+        return TokenMap.of_runs(*self.runs(len(tiles)), tiles)
+
+    def runs(self, patches: int) -> tuple[np.ndarray, np.ndarray]:
         tokens = self.settings.image_tokens
-        if bag.coords is not None and self.is_pooled(bag):
-            bag = replace(bag, features=np.zeros((len(bag.coords), 1), np.float32))
-        edges = np.arange(tokens + 1) * len(bag)
-        return TokenMap.of_runs(edges[:-1] // tokens, -(-edges[1:] // tokens), bag)
+        edges = np.arange(tokens + 1) * patches
+        return edges[:-1] // tokens, -(-edges[1:] // tokens)
 
     def slide_input(self, bag: Bag) -> SlideInput:
-        image = self._features(bag)[None, :, None].permute(0, 3, 1, 2)  # channels last: no copy
+        features = self._features(self.arranged(bag))
+        image = features[None, :, None].permute(0, 3, 1, 2)  # channels last: no copy
         pooled = F.adaptive_avg_pool2d(image, (self.settings.image_tokens, 1))
         return SlideInput(pooled[0, :, :, 0].T.contiguous())
 
