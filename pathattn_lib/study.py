@@ -34,14 +34,15 @@ FINE_TUNED: dict[str, dict[str, Any]] = {
     "unaligned": {"loss": None},
     "paper": {"loss": "paper"},
     "all_layers": {"loss": "paper", "layers": "all"},
+    "paper_tuned": {"loss": "paper", "weight": 10.0},  # λ chosen on validation cases, as for ours
     "normalised": {"loss": "normalised"},
     "ours": {"loss": "findings"},
     "ours_off": {"loss": "findings", "weight": 0.0},
     "shuffled": {"loss": "findings", "control": "shuffled"},
     "uniform": {"loss": "findings", "control": "uniform"},
 }
-RASTER = ("zero_shot", "unaligned", "paper", "all_layers")  # as the paper's models read slides
-CONTROLS = ("ours_off", "shuffled", "uniform")
+RASTER = ("zero_shot", "unaligned", "paper", "all_layers", "paper_tuned")  # the paper's order
+CONTROLS = ("paper_tuned", "ours_off", "shuffled", "uniform")
 ARMS = tuple(arm for arm in ("zero_shot", *FINE_TUNED) if arm not in CONTROLS)
 MAP_BASELINES = {"flat": flat_scores, "centre": centre_scores, "readers": reader_scores}
 

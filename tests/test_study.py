@@ -29,9 +29,9 @@ def test_arms_start_alike_and_get_the_same_steps(study):
             )
         assert history["cases"].tolist() == histories[0]["cases"].tolist()
     models = {arm: study.arm(arm) for arm in study_module.ARMS + study_module.CONTROLS}
-    assert len({model.fingerprint() for model in models.values()}) == 9
+    assert len({model.fingerprint() for model in models.values()}) == 10
     raster = [arm for arm, model in models.items() if model.settings.order == "raster"]
-    assert raster == ["zero_shot", "unaligned", "paper", "all_layers"]
+    assert raster == ["zero_shot", "unaligned", "paper", "all_layers", "paper_tuned"]
     assert not {c.patient for c in study.base_cases} & {c.patient for c in study.train_cases}
 
 
