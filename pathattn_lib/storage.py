@@ -5,15 +5,17 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from pathattn_lib.errors import InputError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FULL_ON_WINDOWS = "(os error 112)"
 _PARTIAL = ".partial-"
 
 
@@ -41,8 +43,9 @@ def atomic(path: Path) -> Iterator[Path]:
 def scratch_folder(folder: Path) -> Iterator[Path]:
     """A hidden folder inside `folder`, for files that are not whole yet. It is removed after."""
     with full_disk_named(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        holder = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=folder))
+        # Not mkdtemp: on Windows, files would keep its owner-only permissions when moved out.
+        holder = folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
+        holder.mkdir(parents=True)
         try:
             yield holder
         finally:
@@ -51,14 +54,16 @@ def scratch_folder(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def full_disk_named(folder: Path) -> Iterator[None]:
-    """The system's error for a failed write does not say where."""
+    """The system's error does not say where, and torch and safetensors wrap it in their own."""
     try:
         yield
-    except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        advice = f"Make room for {folder}, and try again."
-        raise OSError(error.errno, f"{os.strerror(error.errno)}. {advice}") from error
+    except Exception as error:
+        cause = f"{error} {error.__context__}".replace(_FULL_ON_WINDOWS, os.strerror(errno.ENOSPC))
+        for code in NO_ROOM:
+            if getattr(error, "errno", None) == code or os.strerror(code) in cause:
+                advice = f"Make room for {folder}, and try again."
+                raise OSError(code, f"{os.strerror(code)}. {advice}") from error
+        raise
 
 
 def whole_files(folder: Path, suffix: str) -> list[Path]:
@@ -80,6 +85,18 @@ def fingerprint(*parts: Any) -> str:
     """A short, stable digest of JSON-like values, for naming what was built from them."""
     text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A digest of the whole file, which a process reads again only once it has changed."""
+    status = path.stat()
+    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(2**16)
+def _file_digest(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_version(path: Path, found: object, supported: int) -> None:

@@ -1,8 +1,6 @@
 """`fine_tune`: train a report model on a cohort, once for each choice of model, data and recipe."""
 
-import errno
 import json
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,7 +15,6 @@ import torch
 from accelerate.utils import gather_object
 from filelock import FileLock
 from peft import LoraConfig, PeftModel, get_peft_model
-from safetensors import SafetensorError
 
 from pathattn_lib.alignment import runs
 from pathattn_lib.alignment.examples import Examples
@@ -27,7 +24,7 @@ from pathattn_lib.cohorts.cohort import Case, Cohort
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel
 from pathattn_lib.pretrained import this_process
-from pathattn_lib.storage import atomic, clear_partials, data_folder, fingerprint
+from pathattn_lib.storage import NO_ROOM, atomic, clear_partials, data_folder, fingerprint
 
 Watch = Callable[[str, pd.DataFrame], None]
 RECORDED_PACKAGES = ("pathattn", "torch", "transformers", "peft", "accelerate", "numpy")
@@ -107,12 +104,10 @@ def fine_tune(
 
 @contextmanager
 def _disk_faults_named(folder: Path) -> Iterator[None]:
-    """torch and safetensors each report a full disk in an error of their own."""
     try:
         yield
-    except (OSError, RuntimeError, SafetensorError) as error:
-        cause = f"{error} {error.__context__}"
-        if not any(os.strerror(code) in cause for code in (errno.ENOSPC, errno.EFBIG)):
+    except OSError as error:
+        if error.errno not in NO_ROOM:
             raise
         raise InputError(
             f"There is no room to write {folder}. Free some space and repeat the call, which "

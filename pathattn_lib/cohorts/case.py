@@ -16,9 +16,10 @@ from pathattn_lib.slides.bag_files import load_bag
 from pathattn_lib.slides.heatmap import Heatmap
 from pathattn_lib.slides.masks import Mask, load_mask
 from pathattn_lib.slides.slide import Slide, open_slide
-from pathattn_lib.storage import fingerprint
+from pathattn_lib.storage import file_digest, fingerprint
 
 KEPT_MAPS = 256  # under 1 MB each, for a whole prostatectomy section
+HASHED_BYTES = 2**22  # a larger file is known by its size and time
 
 
 @dataclass(frozen=True)
@@ -172,8 +173,11 @@ def _saliency(case: Case, version: str, finding: str | None) -> Heatmap:
     return saliency(case.scanpaths(), case.frame(), finding)
 
 
-def _stamp(path: Path | None) -> tuple[str, int, int] | None:
+def _stamp(path: Path | None) -> tuple[str, int, int | str] | None:
+    """Archives and container images keep a file's time to the second only, so no more is used."""
     if path is None or not path.exists():
         return None
     status = path.stat()
-    return path.name, status.st_size, status.st_mtime_ns
+    if status.st_size > HASHED_BYTES or not path.is_file():
+        return path.name, status.st_size, int(status.st_mtime)
+    return path.name, status.st_size, file_digest(path)

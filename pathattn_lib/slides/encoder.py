@@ -4,12 +4,10 @@ A cache's folder names the resolution and the encoder, and each file records the
 None of these depends on a path, so a cohort can be moved. A hit imports no torch.
 """
 
-import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import h5py
@@ -23,7 +21,7 @@ from pathattn_lib.slides.bag_files import UM_PER_PX_AT_1X, load_bag, save_bag
 from pathattn_lib.slides.networks import Network, load_network
 from pathattn_lib.slides.patches import patch_grid
 from pathattn_lib.slides.slide import Slide
-from pathattn_lib.storage import fingerprint
+from pathattn_lib.storage import file_digest, fingerprint
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 RECIPE = 1  # raise it when tissue, patches or pooling change, so that old caches miss
@@ -124,13 +122,5 @@ def _hub_revision(name: str) -> str:
 
 
 def _folder_digest(folder: Path) -> str:
-    files = sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES)
-    stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)]
-    return fingerprint([_file_digest(*pair) for pair in zip(files, stamps, strict=True)])
-
-
-@lru_cache(256)
-def _file_digest(path: Path, stamp: tuple[int, ...]) -> str:
-    """Weights are hashed whole, once per process and `stamp`."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    names = sorted(path.name for path in folder.iterdir() if path.suffix in MODEL_FILES)
+    return fingerprint([file_digest(folder / name) for name in names])

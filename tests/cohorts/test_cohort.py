@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -112,6 +113,15 @@ def test_a_moved_cohort_is_the_same_cohort(folder, tmp_path):
     moved = pa.open_cohort(shutil.move(folder, tmp_path / "else where"))
     assert [case.fingerprint for case in moved] == before
     assert pa.check_cohort(moved.folder) == []
+
+
+@pytest.mark.parametrize("hashed_bytes", [0, case_module.HASHED_BYTES])
+def test_a_cohort_is_the_same_after_an_archive_rounds_its_times(folder, monkeypatch, hashed_bytes):
+    monkeypatch.setattr(case_module, "HASHED_BYTES", hashed_bytes)
+    before = [case.fingerprint for case in pa.open_cohort(folder)]
+    for path in folder.rglob("*"):
+        os.utime(path, (0, int(path.stat().st_mtime)))
+    assert [case.fingerprint for case in pa.open_cohort(folder)] == before
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Ways for a write to go wrong."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +18,9 @@ def room_for(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        # pytest captures into a file, and tqdm never frees its lock after a failed write.
+        with redirect_stderr(StringIO()), redirect_stdout(StringIO()):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 

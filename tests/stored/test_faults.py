@@ -15,7 +15,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from safetensors import SafetensorError
 
 import pathattn_lib as pa
 from pathattn_lib.slides import encoder
@@ -144,9 +143,9 @@ def test_a_job_that_stops_at_any_write_can_be_done_again(job, killed, new_home):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_full_disk_stops_a_job_and_leaves_nothing_behind(job, new_home):
     expected, home = job(new_home()), new_home()
-    with room_for(40), pytest.raises((OSError, pa.InputError, SafetensorError)) as caught:
+    with room_for(40), pytest.raises((OSError, pa.InputError)) as caught:
         job(home)
-    assert job is saved_model or caught.match(f"room .*{home.name}")
+    assert caught.match(f"room .*{home.name}")
     assert not list(home.rglob(".partial-*"))
     assert job(home) == expected
 
