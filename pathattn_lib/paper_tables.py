@@ -41,12 +41,14 @@ def reproduce(
     studies = [Study(cohort, model, size=size, seed=seed) for seed, cohort in enumerate(cohorts)]
     for study in studies:
         _encode(study)
-    table = pooled_scores(studies, "test", lambda s: s.arm_scores("test", ARMS + CONTROLS))
-    gains = reduce(ScoreTable.beside, (table.compare(*pair) for pair in PAIRS))
+    arms = [*ARMS, *CONTROLS]
+    if any(study.read_slides == 1 for study in studies):  # there is no other slide's map to borrow
+        arms.remove("shuffled")
+    table = pooled_scores(studies, "test", lambda study: study.arm_scores("test", arms))
+    gains = reduce(ScoreTable.beside, (table.compare(*pair) for pair in PAIRS if pair[1] in arms))
     plans = planning_gains(studies, "test") if plan else {}
     figures = {"visual-support": _one_slide(studies[0])}
-    figures["arms"] = plot_scores({model: table}, PLOTTED)
-    figures["planning"] = plot_scores(plans, PLOTTED) if plans else None
+    figures |= {"arms": _plot({model: table}), "planning": _plot(plans)}
     if this_process().is_main_process:
         for name, part in (*_tables(table, model), ("paired-gains", gains)):
             part.to_csv(folder / f"{model}-{name}.csv")
@@ -71,6 +73,12 @@ def _encode(study: Study) -> None:
         raise InputError("Mend the slides listed above, or delete their rows from cases.csv.")
 
 
+def _plot(tables: dict[str, ScoreTable]) -> Figure | None:
+    """Test cases with no reading and no Gleason score leave nothing to plot."""
+    plotted = any(table.frame["metric"].isin(PLOTTED).any() for table in tables.values())
+    return plot_scores(tables, PLOTTED) if plotted else None
+
+
 def _one_slide(study: Study) -> Figure | None:
     """The first test slide that was read, not a flattering one."""
     cohort = study.cohort
@@ -80,7 +88,7 @@ def _one_slide(study: Study) -> Figure | None:
     reports = {arm: generate(study.arm(arm), cohort.bag(case), case.question) for arm in ARMS}
     truth = {"Readers": case.saliency(), "Mask": case.mask()}
     maps = {name: layer for name, layer in truth.items() if layer is not None}
-    maps |= {arm: report.support for arm, report in reports.items()}
+    maps |= {arm: report.support for arm, report in reports.items() if report.has_support}
     texts = {"Readers": case.report} | {arm: report.text for arm, report in reports.items()}
     title = f"{study.kind} on {case.slide_id}"
     return plot_comparison(case.slide(), maps, texts, title=title, note=cohort.note)

@@ -21,7 +21,7 @@ def planning_gains(studies: Study | Sequence[Study], split: str = "val") -> dict
     >>> pa.plot_scores(pa.planning_gains(study), ["nss", "acc_gleason"])
     """
     studies = [studies] if isinstance(studies, Study) else studies
-    read = min(sum(case.has_readings for case in study.train_cases) for study in studies)
+    read = min(study.read_slides for study in studies)
     counts = sorted({max(1, round(share * read)) for share in SHARES}) if read else []
     plans = {"Slides read": {str(count): (count, "") for count in counts}}
     levels = reduce(Counter.__and__, map(_slides_by_expertise, studies))

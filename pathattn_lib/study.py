@@ -78,6 +78,11 @@ class Study:
         self.base_cases, self.train_cases = self._divide()
         self._bases: dict[str, ReportModel] = {}
 
+    @property
+    def read_slides(self) -> int:
+        """How many of the slides that the arms train on have readings."""
+        return sum(case.has_readings for case in self.train_cases)
+
     def base(self, order: str = "hilbert") -> ReportModel:
         """A fresh copy of the model that arms start from, trained without attention."""
         base = self._base(order)

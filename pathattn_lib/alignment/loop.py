@@ -4,7 +4,7 @@ so a run that resumes from a checkpoint ends exactly as an unbroken one does.
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +14,10 @@ import torch
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
-from pathattn_lib.alignment.examples import Examples
+from pathattn_lib.alignment.examples import Example, Examples
 from pathattn_lib.alignment.objective import (
     accumulate_gradients,
-    chunks,
+    micro_batches,
     mixed_precision,
     summed,
     teacher_forced,
@@ -112,21 +112,21 @@ class Loop:
         if score == (max if self.recipe.select == "bleu_4" else min)(scores):
             self.best = {name: w.detach().to("cpu", copy=True) for name, w in self.weights.items()}
 
-    def _own_validation_cases(self) -> range:
-        return range(self.process.process_index, len(self.validation), self.process.num_processes)
+    def _validation_passes(self) -> Iterator[list[Example]]:
+        own = range(self.process.process_index, len(self.validation), self.process.num_processes)
+        return micro_batches(map(self.validation.get, own), self.recipe)
 
     def _text_loss(self) -> float:
         totals = torch.zeros(2, device=self.process.device)
-        for indices in chunks(self._own_validation_cases(), self.recipe.micro_batch):
-            forced = teacher_forced(self.model, [self.validation.get(i) for i in indices])
+        for part in self._validation_passes():
+            forced = teacher_forced(self.model, part)
             totals += torch.stack([-forced.log_probs.float().sum(), forced.answer_rows.sum()])
         loss, tokens = summed(totals).tolist()
         return loss / tokens
 
     def _bleu(self) -> float:
         pairs = []
-        for indices in chunks(self._own_validation_cases(), self.recipe.micro_batch):
-            part = [self.validation.get(index) for index in indices]
+        for part in self._validation_passes():
             written = self.model.write([e.slide for e in part], [e.question for e in part])
             for ids, example in zip(written, part, strict=True):
                 pairs.append([self.model.detokenize(text)[0] for text in (ids, example.answer)])

@@ -1,8 +1,7 @@
 """The paper's objective, text loss + λ alignment loss, and its gradient over a whole batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
 
 import torch
 from accelerate.utils import reduce
@@ -10,12 +9,11 @@ from torch import Tensor
 
 from pathattn_lib.alignment.examples import Example
 from pathattn_lib.alignment.losses import alignment_loss, usable
+from pathattn_lib.alignment.passes import passes
 from pathattn_lib.alignment.recipe import Recipe
 from pathattn_lib.alignment.tap import AttentionTap
 from pathattn_lib.models.report_model import Forced, ReportModel
 from pathattn_lib.pretrained import this_process
-
-Item = TypeVar("Item")
 
 
 def accumulate_gradients(
@@ -30,7 +28,7 @@ def accumulate_gradients(
     counts = [sum(len(e.answer) for e in examples), sum(map(teaches_attention, examples))]
     tokens, maps = summed(torch.tensor(counts, device=device)).tolist()
     losses = torch.zeros(2, device=device)
-    for part in chunks(examples, recipe.micro_batch):
+    for part in micro_batches(examples, recipe):
         text, alignment = _loss_sums(model, part, recipe)
         shares = torch.stack([text / tokens, alignment / max(maps, 1)])
         (shares[0] + recipe.alignment_weight * shares[1]).backward()
@@ -70,8 +68,8 @@ def summed(tensor: Tensor) -> Tensor:
     return reduce(tensor, "sum") if this_process().num_processes > 1 else tensor
 
 
-def chunks(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def micro_batches(examples: Iterable[Example], recipe: Recipe) -> Iterator[list[Example]]:
+    return passes(examples, recipe.micro_batch, lambda example: len(example.slide.values))
 
 
 def _loss_sums(

@@ -45,7 +45,7 @@ class Recipe:
     batch_size: int = 8
     """Cases in one optimiser step, over all processes together."""
     micro_batch: int = 8
-    """Cases in one forward pass. Gradients accumulate until the batch is complete."""
+    """The most cases in one forward pass. Gradients accumulate until the batch is complete."""
     learning_rate: float = 1e-3
     projector_rate: float | None = None
     """A rate of its own for WSI-LLaVA's projector."""

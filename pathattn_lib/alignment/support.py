@@ -7,6 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
+from pathattn_lib.alignment.passes import passes
 from pathattn_lib.alignment.tap import AttentionTap
 from pathattn_lib.errors import InputError
 from pathattn_lib.models.report_model import ReportModel, Span, tokens_within
@@ -18,7 +19,6 @@ from pathattn_lib.slides.heatmap import Heatmap
 
 BATCH_CASES = 16
 LARGE_BATCH_CASES = 4  # a 7B model keeps half a megabyte of keys and values for each token
-BATCH_PATCHES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +76,8 @@ def generate_many(
     """`generate` for many slides, a batch at a time."""
     large = sum(weight.numel() for weight in model.place().parameters()) > LARGE_WEIGHTS
     most = LARGE_BATCH_CASES if large else BATCH_CASES
-    batch, patches = [], 0
-    for bag, question in zip(bags, questions or repeat(None), strict=False):
-        batch.append((bag, question))
-        patches += len(bag)
-        if len(batch) == most or patches >= BATCH_PATCHES:
-            yield from _generate_batch(model, batch, beams)
-            batch, patches = [], 0
-    if batch:
+    asked = zip(bags, questions or repeat(None), strict=False)
+    for batch in passes(asked, most, lambda pair: len(pair[0])):
         yield from _generate_batch(model, batch, beams)
 
 

@@ -114,9 +114,15 @@ class Case:
 
     def read_by(self, expertise: str | None) -> "Case":
         """This case with one reader of that expertise if it has any, and with None, unread."""
-        sources = self.sources() if expertise and self.has_readings else []
-        kept = [s for s in sources if {r.expertise for r in self.read(s)} == {expertise}][:1]
-        return replace(self, sources=kept.copy, _scanpaths={})
+        theirs = []
+        for source in self.sources() if expertise and self.has_readings else ():
+            readings = self.read(source)  # one log can hold several readers
+            theirs += [
+                replace(source, reader=reading.reader) if len(readings) > 1 else source
+                for reading in readings
+                if reading.expertise == expertise
+            ]
+        return replace(self, sources=theirs[:1].copy, _scanpaths={})
 
     def scanpaths(self, labelled: bool = True) -> list[Scanpath]:
         """One for each reading. They are small and slow to make, so they are kept."""

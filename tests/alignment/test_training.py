@@ -7,6 +7,7 @@ import torch
 
 import pathattn_lib as pa
 from pathattn_lib.alignment import examples as examples_module
+from pathattn_lib.alignment import passes
 from pathattn_lib.alignment.examples import Examples, varied
 from pathattn_lib.alignment.objective import accumulate_gradients, teacher_forced
 from pathattn_lib.alignment.presets import new_model
@@ -223,3 +224,12 @@ def test_numpy_numbers_are_settings_too(practice, tmp_path):
     settings = {"epochs": np.int64(1), "seed": np.int64(3), "weight": np.float32(0.5)}
     run = pa.fine_tune(small_model(practice), practice, folder=tmp_path, **settings)
     assert pa.load_run(run.folder).recipe == pa.Recipe(epochs=1, seed=3, weight=0.5)
+
+
+def test_large_slides_end_a_pass_early_and_leave_the_gradient_as_it_is(practice, monkeypatch):
+    model, sizes = small_model(practice), []
+    model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    whole = gradients(model, practice, range(4))
+    monkeypatch.setattr(passes, "PASS_PATCHES", 2)
+    torch.testing.assert_close(gradients(model, practice, range(4)), whole, atol=1e-5, rtol=1e-3)
+    assert sizes == [4, 1, 1, 1, 1]
