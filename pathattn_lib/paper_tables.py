@@ -39,7 +39,7 @@ def reproduce(
     The results are written to `folder`. A second call resumes.
     """
     studies = [Study(cohort, model, size=size, seed=seed) for seed, cohort in enumerate(cohorts)]
-    for study in studies:
+    for study in {study.cohort: study for study in studies}.values():
         _encode(study)
     arms = [*ARMS, *CONTROLS]
     if any(study.read_slides == 1 for study in studies):  # there is no other slide's map to borrow

@@ -8,6 +8,7 @@ from scipy.stats import multivariate_normal
 from typer.testing import CliRunner
 
 import pathattn_lib as pa
+from pathattn_lib import paper_tables
 from pathattn_lib import study as study_module
 from pathattn_lib.alignment.evaluation import centre_prior
 from pathattn_lib.alignment.presets import new_model
@@ -146,3 +147,14 @@ def test_fewer_readings_leave_every_report_in_training(study):
         residents = [r.reader for r in case.readings() if r.expertise == "resident"]
         assert [reading.reader for reading in fewer.readings()] == residents[:1]
     assert study.run("ours").aligned_cases == 6
+
+
+def test_the_figure_leaves_out_the_maps_of_a_bag_without_positions(study, monkeypatch):
+    bag = study.cohort.bag
+
+    def unplaced(case):
+        return pa.Bag(bag(case).features) if case.split == "test" else bag(case)
+
+    monkeypatch.setattr(study.cohort, "bag", unplaced)
+    monkeypatch.setattr(paper_tables, "plot_comparison", lambda slide, maps, *_, **__: list(maps))
+    assert paper_tables._one_slide(study) == ["Readers", "Mask"]
