@@ -64,7 +64,7 @@ PRESETS = {
     ),
     ("wsi_llava", "quick"): Preset(
         base=replace(_ARMS, lora_rank=32, epochs=12),
-        arms=replace(_ARMS, epochs=3, learning_rate=5e-4, projector_rate=1e-4),
+        arms=replace(_ARMS, epochs=6, learning_rate=5e-4, projector_rate=1e-4),
         dimensions=_SMALL_WSI_LLAVA,
     ),
     # A new projector has everything to learn, which the published fine-tuning rates do not allow.
