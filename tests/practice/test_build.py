@@ -98,7 +98,7 @@ def test_a_folder_that_holds_anything_else_is_left_alone(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"size": "huge"}, "smoke, quick, paper"),
+        ({"size": "huge"}, "smoke, pilot, quick, paper"),
         ({"seed": -1}, "seed=-1"),
         ({"counts": {"validation": 3}}, "base, train, val"),
         ({"counts": {"train": 2.5}}, "whole numbers"),
