@@ -10,11 +10,18 @@ from tests.browser.lab import expect, pixels, sharp, wait_for
 pytestmark = pytest.mark.browser
 
 NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "06_read_like_an_expert.ipynb"
+SHOW_EXERCISE = """() => {  // some versions of JupyterLab hide the cells that are out of view
+    const notebook = jupyterapp.shell.currentWidget.content;
+    const sources = notebook.widgets.map((cell) => cell.model.sharedModel.getSource());
+    const index = sources.findIndex((code) => code.includes("pa.Exercise("));
+    return notebook.scrollToItem(index, "start");
+}"""
 
 
 def test_a_trainees_whole_path(new_notebook):
     notebook = new_notebook(NOTEBOOK)
     notebook.run_all()
+    notebook.page.evaluate(SHOW_EXERCISE)
     page = notebook.page.locator(".jp-OutputArea", has_text="Read this slide").last
     submit = page.get_by_role("button", name="Submit")
     expect(page).to_contain_text("Nothing is recorded yet")
