@@ -10,5 +10,5 @@ def test_a_very_fine_tissue_grid_gives_the_scores_of_a_coarse_one(practice):
     assert fine.values.size > 2_000_000
     expected = pa.reader_agreement(case.scanpaths(), slide, tissue)
     np.testing.assert_allclose(
-        pa.reader_agreement(case.scanpaths(), slide, fine), expected, rtol=0.05
+        pa.reader_agreement(case.scanpaths(), slide, fine), expected, rtol=0.03
     )
