@@ -22,12 +22,12 @@ def study(practice):
 
 def test_arms_start_alike_and_get_the_same_steps(study):
     histories = [study.run(arm).history for arm in study_module.FINE_TUNED]
+    # A frozen encoder has no dropout, so `normalised` starts like text alone on its own base.
+    plain = pa.fine_tune(study.base(), study.cohort, study.recipe, loss=None)
+    twins = dict.fromkeys(study_module.RASTER, study.run("unaligned")) | {"normalised": plain}
     for arm, history in zip(study_module.FINE_TUNED, histories, strict=True):
-        alike = "paper" if arm in study_module.RASTER else "ours"
-        if arm != "normalised":  # whose frozen encoder has no dropout
-            assert history["text_loss"][0] == pytest.approx(
-                study.run(alike).history["text_loss"][0]
-            )
+        twin = twins.get(arm) or study.run("ours_off")
+        assert history["text_loss"][0] == pytest.approx(twin.history["text_loss"][0])
         assert history["cases"].tolist() == histories[0]["cases"].tolist()
     models = {arm: study.arm(arm) for arm in study_module.ARMS + study_module.CONTROLS}
     assert len({model.fingerprint() for model in models.values()}) == 10
